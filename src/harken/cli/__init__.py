@@ -1,0 +1,61 @@
+"""The command line. Results go to standard output, and everything else to standard error."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from harken.errors import HarkenError, UsageError
+
+log = logging.getLogger("harken")
+
+app = App(
+    name="harken",
+    help="Find which sounds are in a recording, and from when to when.",
+    version=lambda: metadata.version("harken"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+# Named by import path, so that a command's module loads only when it is called.
+app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
+app.command("harken.cli.train:train", name="train", help="Train a detector.")
+app.command("harken.cli.import_:import_", name="import", help="Convert a published checkpoint.")
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, as a progress bar swaps the stream to keep itself below the messages.
+        print(" ".join(record.getMessage().splitlines()), file=sys.stderr, flush=True)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status: 1 if an input failed, 2 for wrong usage."""
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        status = app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except (CycloptsError, UsageError) as error:
+        log.error("harken: %s", error)
+        return 2
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except HarkenError as error:
+        log.error("harken: %s", error)
+        return 1
+    except OSError as error:
+        log.error("harken: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status or 0
+
+
+def main() -> NoReturn:
+    sys.exit(run())

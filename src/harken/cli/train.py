@@ -1,0 +1,83 @@
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from harken import api
+from harken.detection.model import Precision
+from harken.errors import UsageError
+
+
+def train(
+    *,
+    output: Path,
+    labelled: list[Path] | None = None,
+    unlabelled: list[Path] | None = None,
+    clips: list[Path] | None = None,
+    validation: Path | None = None,
+    recipe: str = api.DEFAULT_RECIPE,
+    data: Path | None = None,
+    encoder: str | None = None,
+    seed: int | None = None,
+    settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
+    device: api.Device | None = None,
+    precision: Precision = "auto",
+    overwrite: bool = False,
+) -> None:
+    """Train a detector. The same command resumes a run that was stopped.
+
+    Parameters
+    ----------
+    output
+        The model folder to write.
+    labelled
+        A table X.tsv of strong or weak labels, with its audio in X/ or beside it. May be repeated.
+    unlabelled
+        A folder of recordings without labels. May be repeated.
+    clips
+        A folder of isolated sounds, one subfolder per class, to mix into scenes. May be repeated.
+    validation
+        A strongly labelled table to validate on. If left out, some training recordings are held out.
+    recipe
+        A built-in recipe or a TOML file.
+    data
+        The folder that the recipe's own paths start from, such as DESED's.
+    encoder
+        passt, whisper-tiny, whisper-base, whisper-small or a path, in place of the recipe's.
+    seed
+        The seed of everything random.
+    settings
+        Replace a recipe setting, as in stages.heads.steps=200. May be repeated.
+    device
+        Where to train. A GPU, if there is one, when left out.
+    precision
+        Of the ONNX graph. auto keeps int8 only as far as it costs no accuracy.
+    overwrite
+        Replace a model, or a different unfinished run, in the output folder.
+    """
+    api.train(
+        output,
+        labelled=labelled or (),
+        unlabelled=unlabelled or (),
+        clips=clips or (),
+        validation=validation,
+        recipe=recipe,
+        data=data,
+        encoder=encoder,
+        seed=seed,
+        settings=dict(map(_setting, settings or ())),
+        device=device,
+        precision=precision,
+        overwrite=overwrite,
+    )
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise UsageError(f"--set takes KEY=VALUE, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value  # A word whose quotes the shell has taken.

@@ -1,0 +1,108 @@
+"""The detector: audio in, scores and events out, in memory that does not grow with the recording."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import ValidationError
+
+from harken.audio import Audio, Samples, stream
+from harken.detection.engines import Engine
+from harken.detection.model import Description, Timing
+from harken.detection.windows import cut_windows, stitch
+from harken.errors import AudioError, ModelError, UsageError, suggestion
+from harken.events import Event, Floats, Scores, in_time_order
+from harken.postprocess.cleaning import clean
+from harken.postprocess.cutting import cut_events
+from harken.postprocess.settings import Method, Postprocessing
+from harken.settings import explain
+
+
+@dataclass(frozen=True)
+class Detector:
+    """A model that is ready to run. Get one from `harken.load`."""
+
+    engine: Engine
+    description: Description
+    # The classes that it reports, which may be fewer than the model has.
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, engine: Engine, description: Description) -> "Detector":
+        return cls(engine, description, description.classes)
+
+    def detect(self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None) -> list[Event]:
+        """The events in a file, or in an array recorded at `sample_rate`, in order of onset."""
+        return self.cut(self.score_pieces(audio, sample_rate, channel=channel))
+
+    def score(self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None) -> Scores:
+        """The frame scores that events are cut from."""
+        return Scores.join(list(self.score_pieces(audio, sample_rate, channel=channel)))
+
+    def using(
+        self,
+        *,
+        classes: Sequence[str] | None = None,
+        threshold: float | None = None,
+        postprocess: Method | None = None,
+        overlap: float | None = None,
+    ) -> "Detector":
+        """A detector on the same loaded network, with some of the model's settings replaced."""
+        known = self.description.classes
+        wanted = [classes] if isinstance(classes, str) else list(classes or self.classes)
+        for label in wanted:
+            if label not in known:
+                raise UsageError(f"the model has no class {label!r}{suggestion(label, known)}")
+        timing = self.description.timing
+        try:
+            postprocessing = self.description.postprocessing.overridden(postprocess, threshold)
+            if overlap is not None:
+                timing = Timing.model_validate(
+                    timing.model_dump() | {"overlap": np.round(overlap * timing.sample_rate)}
+                )
+        except ValidationError as cause:
+            raise UsageError(explain(cause)) from cause
+        description = self.description.model_copy(update={"postprocessing": postprocessing, "timing": timing})
+        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)))
+
+    def score_pieces(
+        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
+    ) -> Iterator[Scores]:
+        """The same scores as `score`, in consecutive pieces, as they become known."""
+        timing, postprocessing = self.description.timing, self.description.postprocessing
+        name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the array"
+        columns = [self.description.classes.index(label) for label in self.classes]
+        samples = frames = 0
+
+        def counted_blocks() -> Iterator[Samples]:
+            nonlocal samples
+            for block in stream(audio, timing.sample_rate, sample_rate=sample_rate, channel=channel):
+                samples += len(block)
+                yield block
+
+        def score_window(window: Samples) -> Floats:
+            return self._score_window(window, postprocessing, name)[:, columns]
+
+        stitched = stitch(cut_windows(counted_blocks(), timing), score_window)
+        rules = [postprocessing.rule(label) for label in self.classes]
+        for values in clean(stitched, rules, timing.frame_seconds):
+            edges = np.minimum(np.arange(frames, frames + len(values) + 1) * timing.frame, samples)
+            frames += len(values)
+            yield Scores(values, edges / timing.sample_rate, self.classes)
+
+    def cut(self, pieces: Iterable[Scores]) -> list[Event]:
+        """The events in one recording's scores."""
+        thresholds = [self.description.postprocessing.rule(label).threshold for label in self.classes]
+        return in_time_order(cut_events(pieces, thresholds))
+
+    def _score_window(self, window: Samples, postprocessing: Postprocessing, name: str) -> Floats:
+        shape = (self.description.timing.frames, len(self.description.classes))
+        if not window.any():
+            return np.zeros(shape, np.float32)  # Digital silence holds no sound, whatever a network makes of it.
+        frames, clip = self.engine(window)
+        if frames.shape != shape:
+            raise ModelError(f"the network gives scores of shape {frames.shape}, and model.json says {shape}")
+        if np.isnan(frames).any():
+            raise AudioError(f"{name}: the network gave NaN scores, on samples as large as {abs(window).max():.3g}")
+        return frames * clip if postprocessing.weak_mask else frames

@@ -1,0 +1,58 @@
+"""The errors that harken raises for bad input. Each message is one line that names the file and the cause."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class HarkenError(ValueError):
+    """Something that the user gave cannot be used."""
+
+
+class UsageError(HarkenError):
+    """The arguments are wrong, whatever the files hold."""
+
+
+class AudioError(HarkenError):
+    """A recording cannot be read."""
+
+
+class LabelError(HarkenError):
+    """Labels, durations or scores cannot be read, or do not fit together."""
+
+
+class ModelError(HarkenError):
+    """A model or a checkpoint cannot be used."""
+
+
+class RecipeError(HarkenError):
+    """A recipe cannot be read, or does not fit the data."""
+
+
+class TrainingError(HarkenError):
+    """Training cannot start or go on."""
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A clause that offers the choices nearest to a mistyped name, or nothing if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=3)
+    return f"; did you mean {' or '.join(repr(by_folded[match]) for match in near)}?" if near else ""
+
+
+def some_of(names: Iterable[str]) -> str:
+    """The first few names, and how many more there are."""
+    listed = list(names)
+    shown = ", ".join(repr(name) for name in listed[:3])
+    return f"{shown} and {len(listed) - 3} more" if len(listed) > 3 else shown
+
+
+@contextmanager
+def needs_train_extra(task: str) -> Iterator[None]:
+    """Explain a failed import of torch or its companions."""
+    try:
+        yield
+    except ModuleNotFoundError as cause:
+        raise HarkenError(
+            f"{task} needs {cause.name}, from the 'train' extra: run pip install '.[train]' in harken's folder"
+        ) from cause

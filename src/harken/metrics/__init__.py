@@ -1,0 +1,1 @@
+"""The metrics of the DCASE challenges, from one sweep over all thresholds."""

@@ -1,0 +1,1 @@
+"""Plain torch modules. Only `settings` can be imported without torch."""

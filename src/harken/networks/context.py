@@ -1,0 +1,112 @@
+"""Context networks, which let each frame draw on the whole window: MAT-SED's own and those of its ablation."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from harken.networks.attention import Block, FeedForward, RelativeAttention, SelfAttention
+from harken.networks.settings import ContextSettings
+
+
+class RelativeTransformer(nn.Module):
+    """Transformer-XL blocks (Dai et al., 2019), as in MAT-SED."""
+
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__()
+        self.blocks = _blocks(
+            settings, [RelativeAttention(settings.width, settings.heads, frames) for _ in range(settings.layers)]
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.blocks(features * features.shape[-1] ** 0.5)
+
+
+class AbsoluteTransformer(nn.Module):
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__()
+        self.positions = nn.Parameter(0.02 * torch.randn(frames, settings.width))
+        self.blocks = _blocks(settings, [SelfAttention(settings.width, settings.heads) for _ in range(settings.layers)])
+
+    def forward(self, features: Tensor) -> Tensor:
+        # The relative network's input scale would drown the positions, so it is left out.
+        return self.blocks(features + self.positions)
+
+
+def _blocks(settings: ContextSettings, attentions: list[SelfAttention]) -> nn.Sequential:
+    return nn.Sequential(
+        *(Block(each, settings.expansion, dropout=settings.dropout, normalise_residual=True) for each in attentions)
+    )
+
+
+class Conformer(nn.Sequential):
+    """Gulati et al., 2020, with the same relative positions as the Transformer."""
+
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__(*(_ConformerBlock(settings, frames) for _ in range(settings.layers)))
+
+
+class _ConformerBlock(nn.Module):
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__()
+        width, hidden = settings.width, settings.expansion * settings.width
+
+        def branch(module: nn.Module) -> nn.Module:
+            return nn.Sequential(nn.LayerNorm(width), module, nn.Dropout(settings.dropout))
+
+        self.first_feed_forward = branch(FeedForward(width, hidden))
+        self.attention = branch(RelativeAttention(width, settings.heads, frames))
+        self.convolution = branch(_ConvolutionModule(width))
+        self.last_feed_forward = branch(FeedForward(width, hidden))
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = features + 0.5 * self.first_feed_forward(features)
+        features = features + self.attention(features)
+        features = features + self.convolution(features)
+        return self.norm(features + 0.5 * self.last_feed_forward(features))
+
+
+class _ConvolutionModule(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.gate = nn.Linear(width, 2 * width)
+        self.depthwise = nn.Conv1d(width, width, kernel_size=31, padding=15, groups=width)
+        # Not the Conformer's BatchNorm: the mean teacher averages weights, and has no use for batch statistics.
+        self.norm = nn.LayerNorm(width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, features: Tensor) -> Tensor:
+        mixed = self.depthwise(functional.glu(self.gate(features)).mT).mT
+        return self.output(functional.silu(self.norm(mixed)))
+
+
+class Gru(nn.Module):
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__()
+        self.recurrence = nn.GRU(
+            settings.width,
+            settings.width // 2,
+            settings.layers,
+            batch_first=True,
+            bidirectional=True,
+            dropout=settings.dropout if settings.layers > 1 else 0.0,
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.recurrence(features)[0]
+
+
+_NETWORKS = {"relative": RelativeTransformer, "absolute": AbsoluteTransformer, "conformer": Conformer, "gru": Gru}
+
+
+class Context(nn.Module):
+    """Maps (batch, frames, the encoder's width) to (batch, frames, its own width)."""
+
+    def __init__(self, settings: ContextSettings, input_width: int, frames: int) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.projection = nn.Identity() if input_width == settings.width else nn.Linear(input_width, settings.width)
+        self.network = _NETWORKS[settings.kind](settings, frames)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.network(self.projection(self.dropout(features)))

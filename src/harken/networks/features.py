@@ -1,0 +1,72 @@
+"""From an encoder's tokens to one feature vector per frame, for a whole window or from local ones."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from harken.networks.settings import MEL_HOP, Fusion
+
+
+class FrequencyPool(nn.Module):
+    """Normalise each tapped layer, average its frequency rows, and mix the layers."""
+
+    def __init__(self, width: int, taps: int) -> None:
+        super().__init__()
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(taps))
+        self.layer_logits = nn.Parameter(torch.zeros(taps)) if taps > 1 else None
+
+    def forward(self, grids: Sequence[Tensor]) -> Tensor:
+        """Map each layer's (batch, rows, columns, width) to one (batch, columns, width)."""
+        layers = [norm(grid) for norm, grid in zip(self.norms, grids, strict=True)]
+        # The mean of a single row would cost a copy, forwards and backwards.
+        layers = [layer.mean(dim=1) if layer.shape[1] > 1 else layer.squeeze(1) for layer in layers]
+        if self.layer_logits is None:
+            return layers[0]
+        weighted = [weight * layer for weight, layer in zip(self.layer_logits.softmax(0), layers, strict=True)]
+        return sum(weighted[1:], start=weighted[0])
+
+
+def extend(features: Tensor, steps: int) -> Tensor:
+    """Repeat the last step of (batch, steps, width) until there are at least `steps`."""
+    missing = steps - features.shape[1]
+    return torch.cat([features, features[:, -1:].expand(-1, missing, -1)], dim=1) if missing > 0 else features
+
+
+def to_frames(columns: Tensor, spectra_per_column: int, spectra_per_frame: int) -> Tensor:
+    """Bring (batch, columns, width) to the frame rate: linear upsampling, or the mean of several columns."""
+    if spectra_per_frame < spectra_per_column:
+        factor = spectra_per_column // spectra_per_frame
+        return functional.interpolate(columns.mT, size=factor * columns.shape[1], mode="linear").mT
+    group = spectra_per_frame // spectra_per_column
+    frames = -(-columns.shape[1] // group)
+    return extend(columns, frames * group).unflatten(1, (frames, group)).mean(dim=2)
+
+
+def local_features(mel: Tensor, encode: Callable[[Tensor], Tensor], fusion: Fusion, spectra_per_frame: int) -> Tensor:
+    """Encode overlapping stretches of the spectrogram on their own, and average them where they meet."""
+    batch, frames = len(mel), mel.shape[-1] // spectra_per_frame
+    frame = spectra_per_frame * MEL_HOP
+    length = min(frames, max(1, round(fusion.window / frame)))
+    step = min(length, max(1, round(fusion.step / frame)))
+    starts = list(range(0, frames - length + step, step))
+    if frames - starts[-1] < length / 2:
+        starts[-1] = frames - length  # A sliver at the end could be too short to encode.
+
+    encoded: list[Tensor] = []
+    # All windows but the last are equally long, so they share one pass.
+    for size, group in itertools.groupby(starts, key=lambda start: min(length, frames - start)):
+        windows = [mel[..., start * spectra_per_frame : (start + size) * spectra_per_frame] for start in group]
+        encoded += encode(torch.cat(windows))[:, :size].split(batch)
+
+    placed, counts = [], [0] * frames
+    for start, following, features in zip(starts, [*starts[1:], frames], encoded, strict=True):
+        if fusion.cover_every_frame:
+            features = extend(features, following - start)
+        end = start + features.shape[1]
+        placed.append(functional.pad(features, (0, 0, start, frames - end)))
+        counts[start:end] = [count + 1 for count in counts[start:end]]
+    shares = torch.tensor([1 / max(count, 1) for count in counts], device=mel.device)
+    return sum(placed[1:], start=placed[0]) * shares[:, None]

@@ -1,0 +1,1 @@
+"""From the frame scores of a network to events."""

@@ -1,0 +1,37 @@
+"""How a model's scores are cleaned and cut into events."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from harken.settings import Fraction, Settings
+
+Method = Literal["none", "median", "maximum"]
+
+
+class Rule(Settings):
+    """One class's post-processing."""
+
+    method: Method = "median"
+    # The filter's length in seconds.
+    length: float = Field(0.32, gt=0, le=60)
+    threshold: Fraction = 0.5
+
+
+class Postprocessing(Settings):
+    # Multiply frame scores by their window's clip score, which damps classes that are never confident there.
+    weak_mask: bool = False
+    default: Rule = Rule()
+    classes: dict[str, Rule] = Field(default_factory=dict)
+
+    def rule(self, label: str) -> Rule:
+        return self.classes.get(label, self.default)
+
+    def overridden(self, method: Method | None = None, threshold: float | None = None) -> "Postprocessing":
+        """The same with one method or one threshold for every class. The method `none` drops the mask too."""
+        changes = {key: value for key, value in [("method", method), ("threshold", threshold)] if value is not None}
+        return Postprocessing(
+            weak_mask=self.weak_mask and method != "none",
+            default=Rule.model_validate(self.default.model_dump() | changes),
+            classes={label: rule.model_copy(update=changes) for label, rule in self.classes.items()},
+        )

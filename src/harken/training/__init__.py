@@ -1,0 +1,6 @@
+"""Training: recipes, data, objectives and the one loop."""
+
+import os
+
+# Read by torch when it first allocates. Without huge pages, a CPU step spends a quarter of its time on page faults.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

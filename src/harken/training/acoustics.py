@@ -1,0 +1,62 @@
+"""Random microphones, rooms and noises for mixed scenes."""
+
+import numpy as np
+
+from harken.audio import Samples
+
+
+def _fft_size(length: int) -> int:
+    """A size with only small factors, which the transform is fast on."""
+    unit = max(1, (1 << length.bit_length()) // 16)
+    return next(size for factor in (9, 10, 12, 15, 16) if (size := factor * unit) >= length)
+
+
+def equalise(samples: Samples, rate: int, decibels: float, rng: np.random.Generator) -> Samples:
+    """Apply a smooth random frequency response with this standard deviation, sometimes band-limited."""
+    if decibels == 0:
+        return samples
+    size = _fft_size(len(samples))
+    corners = np.geomspace(60, rate / 2, 8)
+    gains = rng.normal(0, decibels, len(corners))
+    gains -= gains.mean()
+    if rng.random() < 0.15:
+        gains[:2] -= 30, 12  # A small microphone.
+    if rng.random() < 0.1:
+        gains[-1] -= 40  # A telephone, or a low bit rate.
+    response = np.interp(np.fft.rfftfreq(size, 1 / rate), corners, 10 ** (gains / 20)).astype(np.float32)
+    return np.fft.irfft(np.fft.rfft(samples, size) * response, size)[: len(samples)].astype(np.float32)
+
+
+def reverberate(samples: Samples, rate: int, rng: np.random.Generator) -> Samples:
+    """Add a tail of decaying noise, as a room would."""
+    taps = int(rate * rng.uniform(0.1, 0.7))
+    response = rng.standard_normal(taps, np.float32) * np.geomspace(1, 1e-3, taps, dtype=np.float32)
+    response *= 10 ** (rng.uniform(-15, 0) / 20) / np.linalg.norm(response)
+    response[0] = 1
+    size = _fft_size(len(samples) + taps)
+    wet = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)
+    return wet[: len(samples)].astype(np.float32)
+
+
+def fade(samples: Samples, rate: int) -> Samples:
+    """Soften both ends, so that a cut does not click."""
+    ramp = np.linspace(0, 1, min(rate // 200, len(samples) // 2), dtype=np.float32)
+    faded = samples.copy()
+    faded[: len(ramp)] *= ramp
+    faded[len(faded) - len(ramp) :] *= ramp[::-1]
+    return faded
+
+
+def noise(length: int, rate: int, rng: np.random.Generator) -> Samples:
+    """Steady noise, anywhere from white to brown, sometimes under mains hum."""
+    frequencies = np.fft.rfftfreq(length, 1 / rate).astype(np.float32)
+    slope = np.float32(np.clip(rng.uniform(-0.15, 1.15), 0, 1))
+    spectrum = rng.standard_normal(2 * len(frequencies), np.float32).view(np.complex64)
+    spectrum *= np.maximum(frequencies, np.float32(2 ** rng.uniform(0, 7))) ** -slope
+    if rng.random() < 0.2:
+        harmonics = np.arange(1, rng.integers(2, 30))
+        bins = np.minimum(np.round(harmonics * rng.choice([50, 60]) * length / rate).astype(int), len(spectrum) - 1)
+        strengths = rng.uniform(0.2, 1, len(bins)) / harmonics ** rng.uniform(0.5, 2)
+        spectrum[bins] += np.linalg.norm(spectrum) * 10 ** rng.uniform(-0.5, 4) * strengths
+    samples = np.fft.irfft(spectrum, length).astype(np.float32)
+    return equalise(samples, rate, 3, rng) if rng.random() < 0.5 else samples

@@ -1,0 +1,35 @@
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+from support import write_energy_model
+
+from harken.cli import run
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return [line.split("\t") for line in self.out.splitlines()[1:]]
+
+
+@pytest.fixture
+def cli(capfd):
+    def call(*arguments):
+        capfd.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def energy_model(tmp_path_factory):
+    return write_energy_model(tmp_path_factory.mktemp("energy"))

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from support import tiny_network
+
+from harken.convert.export import export_graph
+from harken.detection.engines import OnnxEngine
+from harken.networks.attention import RelativeAttention
+from harken.networks.features import local_features
+from harken.networks.heads import linear_softmax
+from harken.networks.settings import Fusion, MatSedSettings
+
+
+def test_relative_logits_of_a_constant_input_depend_on_distance_alone():
+    torch.manual_seed(0)
+    attention = RelativeAttention(width=16, heads=2, frames=9)
+    query, key, _ = attention.project(torch.randn(3, 1, 16).expand(-1, 9, -1))
+    logits = attention.logits(query, key)
+    torch.testing.assert_close(logits[..., 1:, 1:], logits[..., :-1, :-1])
+    by_distance = torch.cat([logits[0, 0, 1:, 0], logits[0, 0, 0]])
+    assert len(by_distance.unique()) == 17
+
+
+@pytest.mark.parametrize(
+    ("kind", "context", "frame"),
+    [("whisper", "relative", 0.01), ("whisper", "gru", 0.04), ("passt", "conformer", 0.02), ("passt", "absolute", 0.2)],
+)
+def test_every_context_network_trains_and_exports(kind, context, frame, tmp_path):
+    network = tiny_network(kind, context, frame=frame, fusion=Fusion(window=1.0, step=0.4))
+    waveform = 0.1 * torch.randn(2, 200 * network.encoder.front_end.hop)
+    prediction = network.predict(network.encoder.front_end(waveform), network.settings.fusion)
+    assert prediction.frames.shape == (2, round(2 / frame), 3)
+    (prediction.frames.sum() + prediction.tags.sum()).backward()
+    assert [name for name, parameter in network.named_parameters() if parameter.grad is None] == []
+
+    export_graph(network, waveform.shape[1], tmp_path / "model.onnx")
+    frames, clip = OnnxEngine(tmp_path / "model.onnx")(waveform[1].numpy())
+    with torch.no_grad():
+        expected_frames, expected_clip = network(waveform)
+    np.testing.assert_allclose(frames, expected_frames[1], atol=1e-4)
+    np.testing.assert_allclose(clip, expected_clip[1], atol=1e-4)
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_detecting_runs_no_layer_past_the_last_tap():
+    network, ran = tiny_network(), []
+    for index, block in enumerate(network.encoder.blocks):
+        block.register_forward_hook(lambda *_, index=index: ran.append(index))
+    network(torch.randn(1, 32_000))
+    assert ran == [0, 1]
+
+
+def test_every_parameter_is_in_one_part():
+    network = tiny_network("passt", tagging="attention")
+    grouped = [id(parameter) for part in network.parts().values() for parameter in part]
+    assert sorted(grouped) == sorted(map(id, network.parameters()))
+
+
+@pytest.mark.parametrize(("window", "step"), [(5.12, 0.31), (5.12, 0.49), (3.0, 3.0), (4.0, 3.5), (20.0, 1.0)])
+def test_local_windows_put_each_frame_back_where_it_came_from(window, step):
+    mel = torch.arange(2000.0).reshape(2, 1, 1000)
+    torch.testing.assert_close(local_features(mel, lambda part: part.mT, Fusion(window=window, step=step), 1), mel.mT)
+
+
+@pytest.mark.parametrize(("cover", "uncovered"), [(True, 0), (False, 14)])
+def test_only_imported_models_leave_the_last_frames_uncovered(cover, uncovered):
+    network = tiny_network("passt", window=10.0, frame=0.01).eval()
+    local = network.local_features(torch.randn(1, 128, 1000), Fusion(cover_every_frame=cover))
+    assert int((local[0] == 0).all(dim=1).sum()) == uncovered
+
+
+def test_linear_softmax_favours_confident_frames():
+    scores = torch.tensor([[[0.8, 0.0], [0.2, 0.0]]])
+    torch.testing.assert_close(linear_softmax(scores), torch.tensor([[0.68, 1e-7]]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"frame": 0.015}, "multiple"),
+        ({"frame": 0.03}, "whole number"),
+        ({"overlap": 10}, "overlap"),
+        ({"window": 20}, "at most"),
+    ],
+)
+def test_impossible_timing_is_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        MatSedSettings(**settings).check_encoder("passt")
