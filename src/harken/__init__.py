@@ -4,13 +4,28 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from harken.api import import_checkpoint, load, train
+    from harken.api.evaluation import evaluate, tune
+    from harken.api.models import import_checkpoint, load
+    from harken.api.training import train
     from harken.detection.detector import Detector
     from harken.detection.model import EXAMPLE
     from harken.errors import HarkenError
     from harken.events import Event, Scores
+    from harken.metrics.result import Evaluation
 
-__all__ = ["EXAMPLE", "Detector", "Event", "HarkenError", "Scores", "import_checkpoint", "load", "train"]
+__all__ = [
+    "EXAMPLE",
+    "Detector",
+    "Evaluation",
+    "Event",
+    "HarkenError",
+    "Scores",
+    "evaluate",
+    "import_checkpoint",
+    "load",
+    "train",
+    "tune",
+]
 
 _HOMES = {
     "EXAMPLE": "detection.model",
@@ -18,6 +33,12 @@ _HOMES = {
     "Event": "events",
     "HarkenError": "errors",
     "Scores": "events",
+    "Evaluation": "metrics.result",
+    "evaluate": "api.evaluation",
+    "tune": "api.evaluation",
+    "import_checkpoint": "api.models",
+    "load": "api.models",
+    "train": "api.training",
 }
 
 
@@ -25,7 +46,7 @@ def __getattr__(name: str) -> object:
     # Imported on first use, so that `harken --help` loads neither NumPy nor ONNX Runtime.
     if name not in __all__:
         raise AttributeError(f"module 'harken' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"harken.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"harken.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -15,6 +15,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from harken.errors import AudioError, UsageError
+from harken.files import find_files
 
 Samples = NDArray[np.float32]
 Audio = str | os.PathLike[str] | NDArray[Any]
@@ -66,15 +67,7 @@ def duration(path: Path) -> float:
 
 
 def find_recordings(folder: Path) -> list[Path]:
-    """Every audio file under a folder, in a fixed order. Hidden files and folders are passed over."""
-    found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        visited.add(Path(parent).resolve())
-        folders[:] = sorted(
-            name for name in folders if not name.startswith(".") and Path(parent, name).resolve() not in visited
-        )
-        found += [Path(parent, name) for name in names if not name.startswith(".") and is_audio_name(name)]
-    return sorted(found)
+    return [path for path in find_files(folder) if is_audio_name(path.name)]
 
 
 def is_audio_name(name: str) -> bool:

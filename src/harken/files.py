@@ -1,4 +1,4 @@
-"""Writing files so that a crash leaves the old contents or the new, never a mixture."""
+"""Finding files, and writing them so that a crash leaves the old contents or the new."""
 
 import os
 from collections.abc import Iterator
@@ -20,3 +20,19 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def find_files(folder: Path) -> list[Path]:
+    """Every file under a folder, in a fixed order. Hidden files and folders are passed over."""
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    found, visited = [], {folder.resolve()}
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+        # Links can lead in a circle.
+        targets = {Path(parent, name).resolve(): name for name in sorted(folders, reverse=True) if name[0] != "."}
+        folders[:] = sorted(name for target, name in targets.items() if target not in visited)
+        visited.update(targets)
+    return sorted(found)

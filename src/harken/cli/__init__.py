@@ -1,5 +1,6 @@
 """The command line. Results go to standard output, and everything else to standard error."""
 
+import io
 import logging
 import os
 import sys
@@ -23,6 +24,8 @@ app = App(
 # Named by import path, so that a command's module loads only when it is called.
 app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
 app.command("harken.cli.train:train", name="train", help="Train a detector.")
+app.command("harken.cli.evaluate:evaluate", name="evaluate", help="Score a model, score files or detections.")
+app.command("harken.cli.tune:tune", name="tune", help="Fit a model's filters and thresholds to labelled audio.")
 app.command("harken.cli.import_:import_", name="import", help="Convert a published checkpoint.")
 
 
@@ -58,4 +61,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Results are UTF-8 wherever they go, and a file name that is not comes out as it went in.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     sys.exit(run())

@@ -4,19 +4,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TextIO
 
-from cyclopts import Parameter
-
-from harken import api
+from harken.api.arguments import Device, EngineName
+from harken.api.models import DEFAULT_MODEL, load
+from harken.cli.options import Names
 from harken.detection.batches import Job, check_outputs, list_jobs
 from harken.detection.detector import Detector
 from harken.detection.model import EXAMPLE
 from harken.errors import AudioError, UsageError
 from harken.events import Event
 from harken.files import replacing
-from harken.labels.dcase import EventWriter
 from harken.labels.score_files import writing_scores
+from harken.labels.writers import EventWriter
 from harken.postprocess.settings import Method
 from harken.terminal import tracked
 
@@ -25,16 +25,16 @@ log = logging.getLogger(__name__)
 
 def detect(
     *paths: Path,
-    model: str = api.DEFAULT_MODEL,
+    model: str = DEFAULT_MODEL,
     output: Path | None = None,
-    classes: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    classes: Names = None,
     threshold: float | None = None,
     scores: Path | None = None,
     postprocess: Method | None = None,
     overlap: float | None = None,
     channel: int | None = None,
-    engine: api.EngineName | None = None,
-    device: api.Device = "cpu",
+    engine: EngineName | None = None,
+    device: Device = "cpu",
     threads: int | None = None,
     example: bool = False,
 ) -> int:
@@ -73,7 +73,7 @@ def detect(
         raise UsageError("name a recording or a folder, or try --example")
     if channel is not None and channel < 1:
         raise UsageError("--channel counts from 1")
-    detector = api.load(model, engine=engine, device=device, threads=threads).using(
+    detector = load(model, engine=engine, device=device, threads=threads).using(
         classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap
     )
     jobs = list_jobs([*paths, *[EXAMPLE] * example])

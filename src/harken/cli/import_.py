@@ -1,20 +1,18 @@
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from harken import api
+from harken.api.models import CheckpointKind, import_checkpoint
+from harken.cli.options import Names
 from harken.detection.model import Precision
 
 
 def import_(
-    kind: api.CheckpointKind,
+    kind: CheckpointKind,
     checkpoint: Path,
     /,
     *,
     output: Path,
     precision: Precision = "auto",
-    classes: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    classes: Names = None,
     overwrite: bool = False,
 ) -> None:
     """Convert a published checkpoint.
@@ -34,4 +32,4 @@ def import_(
     overwrite
         Replace a model in the output folder.
     """
-    api.import_checkpoint(kind, checkpoint, output, precision=precision, classes=classes, overwrite=overwrite)
+    import_checkpoint(kind, checkpoint, output, precision=precision, classes=classes, overwrite=overwrite)

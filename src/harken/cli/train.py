@@ -4,7 +4,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from harken import api
+from harken.api import training
+from harken.api.arguments import Device
+from harken.cli.options import LabelFlags
 from harken.detection.model import Precision
 from harken.errors import UsageError
 
@@ -16,14 +18,15 @@ def train(
     unlabelled: list[Path] | None = None,
     clips: list[Path] | None = None,
     validation: Path | None = None,
-    recipe: str = api.DEFAULT_RECIPE,
+    recipe: str = training.DEFAULT_RECIPE,
     data: Path | None = None,
     encoder: str | None = None,
     seed: int | None = None,
     settings: Annotated[list[str] | None, Parameter(name="--set")] = None,
-    device: api.Device | None = None,
+    device: Device | None = None,
     precision: Precision = "auto",
     overwrite: bool = False,
+    labels: LabelFlags | None = None,
 ) -> None:
     """Train a detector. The same command resumes a run that was stopped.
 
@@ -56,7 +59,7 @@ def train(
     overwrite
         Replace a model, or a different unfinished run, in the output folder.
     """
-    api.train(
+    training.train(
         output,
         labelled=labelled or (),
         unlabelled=unlabelled or (),
@@ -70,6 +73,7 @@ def train(
         device=device,
         precision=precision,
         overwrite=overwrite,
+        **vars(labels or LabelFlags()),
     )
 
 

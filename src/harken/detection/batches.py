@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harken.audio import find_recordings, recording_id
 from harken.errors import AudioError, LabelError, UsageError
-from harken.labels.dcase import EVENT_HEADER
+from harken.labels.writers import EVENT_HEADER
 
 
 @dataclass(frozen=True)

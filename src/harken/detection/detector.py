@@ -15,7 +15,7 @@ from harken.errors import AudioError, ModelError, UsageError, suggestion
 from harken.events import Event, Floats, Scores, in_time_order
 from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
-from harken.postprocess.settings import Method, Postprocessing
+from harken.postprocess.settings import Method, Postprocessing, Rule
 from harken.settings import explain
 
 
@@ -66,6 +66,15 @@ class Detector:
         description = self.description.model_copy(update={"postprocessing": postprocessing, "timing": timing})
         return Detector(self.engine, description, tuple(dict.fromkeys(wanted)))
 
+    def unfiltered(self) -> "Detector":
+        """A detector whose scores are what the filters or boxes would be given."""
+        bare = Postprocessing(weak_mask=self.description.postprocessing.weak_mask, default=Rule(method="none"))
+        return Detector(self.engine, self.description.model_copy(update={"postprocessing": bare}), self.classes)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return {label: self.description.postprocessing.rule(label).threshold for label in self.classes}
+
     def score_pieces(
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
     ) -> Iterator[Scores]:
@@ -93,8 +102,7 @@ class Detector:
 
     def cut(self, pieces: Iterable[Scores]) -> list[Event]:
         """The events in one recording's scores."""
-        thresholds = [self.description.postprocessing.rule(label).threshold for label in self.classes]
-        return in_time_order(cut_events(pieces, thresholds))
+        return in_time_order(cut_events(pieces, list(self.thresholds.values())))
 
     def _score_window(self, window: Samples, postprocessing: Postprocessing, name: str) -> Floats:
         shape = (self.description.timing.frames, len(self.description.classes))

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
@@ -11,6 +11,9 @@ from harken.files import replacing
 from harken.networks.settings import SAMPLE_RATES, EncoderSettings, MatSedSettings
 from harken.postprocess.settings import Postprocessing
 from harken.settings import Settings, explain
+
+if TYPE_CHECKING:
+    from harken.postprocess.tuning import Tuning
 
 DESCRIPTION_FILE, GRAPH_FILE, WEIGHTS_FILE = "model.json", "model.onnx", "weights.safetensors"
 ENCODER_FILE = "encoder.json"
@@ -74,6 +77,13 @@ class Description(Stored):
     network: MatSedSettings | None = None
     precision: Literal["float32", "mixed", "int8"] = "float32"
     postprocessing: Postprocessing = Postprocessing()
+
+    def tuned(self, tuning: "Tuning") -> Self:
+        """The same with the tuned classes' rules replaced, and a record of how well they did."""
+        classes = self.postprocessing.classes | tuning.rules
+        postprocessing = self.postprocessing.model_copy(update={"classes": classes})
+        provenance = self.provenance | {"tuning": tuning.summary()}
+        return self.model_copy(update={"postprocessing": postprocessing, "provenance": provenance})
 
     @model_validator(mode="after")
     def _names_each_class_once(self) -> Self:

@@ -1,73 +1,83 @@
-"""DCASE's tables: strong, soft and weak labels, durations, and detections."""
+"""Tables with a header: DCASE's strong, soft and weak labels and durations, and AudioSet's strong labels."""
 
-import csv
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TextIO
 
+from harken.audio import is_audio_name
 from harken.errors import LabelError
-from harken.events import Event
-from harken.labels.tables import Row, escape, read_table
+from harken.labels.contents import UNNAMED, LabelOptions, Labels
+from harken.labels.tables import Row, Table, column_name, read_text, split_line
 
-_STRONG_COLUMNS = ("onset", "offset", "event_label")
-EVENT_HEADER = ("filename", *_STRONG_COLUMNS, "confidence")
-
-
-@dataclass(frozen=True)
-class Labels:
-    """What a file says about each recording that it names. A recording with an empty list was checked."""
-
-    events: dict[str, list[Event]] = field(default_factory=dict)
-    # Weak labels: the classes heard somewhere in a recording.
-    tags: dict[str, set[str]] = field(default_factory=dict)
+STRONG_COLUMNS, WEAK_COLUMNS = ("onset", "offset"), ("filename", "event_labels")
+# AudioSet's labels are machine ids. This file, if it lies beside them, gives their names.
+_AUDIOSET_NAMES = "mid_to_display_name.tsv"
 
 
-def read_labels(path: Path) -> Labels:
-    """A strong, soft or weak table, by its columns."""
-    columns, rows = read_table(path, ["filename"])
-    labels = Labels()
-    if set(_STRONG_COLUMNS) <= set(columns):
-        for row in rows:
-            events = labels.events.setdefault(row.text("filename"), [])
-            if any(row.cells.get(column) for column in _STRONG_COLUMNS):
-                events.append(_event(row, soft="confidence" in columns))
-    elif "event_labels" in columns and "onset" not in columns:
-        for row in rows:
-            names = {name.strip() for name in row.cells.get("event_labels", "").split(",")}
-            labels.tags.setdefault(row.text("filename"), set()).update(names - {""})
-    else:
-        raise LabelError(
-            f"{path}: needs the columns onset, offset and event_label, or event_labels for weak labels; "
-            f"it has {', '.join(columns)}"
-        )
+def read_strong(table: Table, options: LabelOptions) -> Labels:
+    label_column = _label_column(table, options)
+    table.check_once("filename", "onset", "offset", "confidence", label_column or "event_label")
+    named, soft = "filename" in table.columns, "confidence" in table.columns
+    display_names = _audioset_names(table.path.with_name(_AUDIOSET_NAMES))
+    labels = Labels(events={} if named else {UNNAMED: []})
+    for row in table.rows():
+        name = _filename(row, labels.events) if named else UNNAMED
+        labels.events.setdefault(name, [])
+        blank = not any(row.cells.get(column) for column in (*STRONG_COLUMNS, label_column or "onset"))
+        # AudioSet's framed tables also list what is absent.
+        if not blank and "NOT_PRESENT" not in row.cells.values():
+            label = row.text(label_column) if label_column else ""
+            span, confidence = (row.number("onset"), row.number("offset")), row.number("confidence") if soft else 1.0
+            labels.add(row, name, display_names.get(label, label), span, options, confidence)
     return labels
 
 
-def _event(row: Row, soft: bool) -> Event:
-    label, onset, offset = row.text("event_label"), row.number("onset"), row.number("offset")
-    confidence = row.number("confidence") if soft else 1.0
-    if not 0 <= confidence <= 1:
-        raise row.error(f"the confidence {confidence} is not between 0 and 1")
-    try:
-        return Event(label, onset, offset, confidence)
-    except ValueError as cause:
-        raise row.error(f"{label!r} in {row.text('filename')!r}: {cause}") from cause
+def read_weak(table: Table) -> Labels:
+    table.check_once(*WEAK_COLUMNS)
+    if "onset" in table.columns or "offset" in table.columns:
+        raise LabelError(f"{table.path}:{table.header_line}: has only one of the columns onset and offset")
+    labels = Labels()
+    for row in table.rows():
+        names = {name.strip() for name in row.cells.get("event_labels", "").split(",")}
+        labels.tags.setdefault(_filename(row, labels.tags), set()).update(names - {""})
+    return labels
 
 
-class EventWriter:
-    """Writes the detections of any number of recordings as one table."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._table = csv.writer(file, delimiter="\t", lineterminator="\n")
-        self._table.writerow(EVENT_HEADER)
-
-    def write(self, filename: str, events: Iterable[Event]) -> None:
-        for event in events:
-            onset, offset = format_seconds(event.onset), format_seconds(event.offset)
-            self._table.writerow([escape(filename), onset, offset, escape(event.label), f"{event.confidence:.3f}"])
+def read_durations(path: Path) -> dict[str, float]:
+    durations: dict[str, float] = {}
+    for row in Table.read(path, "filename", "duration").rows():
+        name, seconds = row.text("filename"), row.number("duration")
+        if seconds <= 0:
+            raise row.error(f"the duration of {name!r} must be above 0")
+        if durations.setdefault(name, seconds) != seconds:
+            raise row.error(f"{name!r} has two different durations")
+    return durations
 
 
-def format_seconds(seconds: float) -> str:
-    """Milliseconds, or microseconds where those would lose a sample."""
-    return f"{seconds:.6f}".removesuffix("000")
+def _filename(row: Row, earlier: Iterable[str]) -> str:
+    """A row with a name alone declares a recording without events. A footnote must not pass for one."""
+    name = row.text("filename")
+    if sum(map(bool, row.cells.values())) == 1 and is_audio_name(next(iter(earlier), "")) and not is_audio_name(name):
+        raise row.error(f"{name!r} is neither a row of labels nor the name of a recording")
+    return name
+
+
+def _label_column(table: Table, options: LabelOptions) -> str | None:
+    for wanted in (column_name(options.label_column or "event_label"), "event_label"):
+        if wanted in table.columns:
+            return wanted
+    others = [
+        cell
+        for cell, column in zip(table.header, table.columns, strict=True)
+        if column not in ("", "filename", "onset", "offset", "confidence", "duration", "index")
+    ]
+    if others:
+        raise LabelError(
+            f"{table.path}:{table.header_line}: has no event_label column; "
+            f"say which of {', '.join(others)} holds the class with --label-column NAME"
+        )
+    return None
+
+
+def _audioset_names(path: Path) -> dict[str, str]:
+    rows = (split_line(line, "\t") for line in read_text(path).split("\n")) if path.is_file() else ()
+    return {cells[0]: cells[1] for cells in rows if len(cells) > 1}

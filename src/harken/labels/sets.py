@@ -1,15 +1,19 @@
 """Sets: recordings together with what is known about them."""
 
+import functools
 import logging
+import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harken.audio import find_recordings, is_audio_name, recording_id
 from harken.errors import LabelError, some_of
 from harken.events import Event
-from harken.labels.dcase import read_labels
+from harken.labels.contents import LabelOptions, Labels
+from harken.labels.reading import read_labels
 
 log = logging.getLogger(__name__)
 
@@ -22,34 +26,52 @@ class Recording:
     path: Path
     events: tuple[Event, ...] | None = None
     tags: frozenset[str] | None = None
+    # The frequency bounds in Hz of the events that state them.
+    bands: tuple[tuple[float, float], ...] = ()
 
     @property
     def classes(self) -> set[str]:
         return {event.label for event in self.events or ()} | set(self.tags or ())
 
+    @property
+    def labelled(self) -> bool:
+        return self.events is not None or self.tags is not None
 
-def read_set(table: Path, audio: Path | None = None) -> list[Recording]:
-    """A table's recordings. Their audio is in `audio`, or else in the table's namesake folder or beside it."""
-    if table.is_dir():
-        raise LabelError(f"{table}: is a folder; give a table of labels, such as {table.with_suffix('.tsv')}")
-    labels = read_labels(table)
-    names = [*labels.events, *labels.tags]
-    if not names:
-        raise LabelError(f"{table}: names no recording")
-    folders = [audio] if audio else [table.with_suffix(""), table.parent]
-    paths = _locate(names, folders)
+
+def read_set(source: Path, audio: Path | None = None, options: LabelOptions | None = None) -> list[Recording]:
+    """The recordings of a label file or folder. A folder's recordings that have no labels come as unlabelled."""
+    labels = read_labels(source, options)
+    if not labels.names:
+        raise LabelError(f"{source}: holds no labels")
+    paths = locate_audio(labels, source, audio)
     if not paths:
-        raise LabelError(f"{table}: none of its recordings, {some_of(names)}, is in {' or '.join(map(str, folders))}")
-    if missing := [name for name in names if name not in paths]:
+        places = " or ".join(map(str, _audio_folders(source, audio)))
+        raise LabelError(f"{source}: none of its recordings, such as {labels.names[0]!r}, is in {places}")
+    if missing := [name for name in labels.names if name not in paths]:
         log.warning(
-            "%s: skipping %d of %d recordings that have no audio: %s", table, len(missing), len(names), some_of(missing)
+            "%s: skipping %d of %d recordings that have no audio: %s",
+            source,
+            len(missing),
+            len(labels.names),
+            some_of(missing),
         )
-    return [
-        Recording(name, path, events=tuple(labels.events[name]))
+    recordings = [
+        Recording(name, path, events=tuple(labels.events[name]), bands=tuple(labels.bands.get(name, ())))
         if name in labels.events
         else Recording(name, path, tags=frozenset(labels.tags[name]))
         for name, path in paths.items()
     ]
+    if source.is_dir() and audio is None:
+        labelled = set(paths.values())
+        if bare := [recording for recording in read_unlabelled(source) if recording.path not in labelled]:
+            log.warning(
+                "%s: %d recordings have no label file, so nothing is known of them: %s",
+                source,
+                len(bare),
+                some_of(each.name for each in bare),
+            )
+        recordings += bare
+    return recordings
 
 
 def read_unlabelled(folder: Path) -> list[Recording]:
@@ -69,27 +91,48 @@ def read_clips(folder: Path) -> list[Recording]:
     return [Recording(clip.name, clip.path, tags=frozenset([clip.name.partition("/")[0]])) for clip in clips]
 
 
-def _locate(names: Iterable[str], folders: Iterable[Path]) -> dict[str, Path]:
-    """Each name's audio, in the one folder that has any: two sets may well use the same file names."""
-    for folder in folders:
-        by_id: dict[Path, dict[str, list[Path]]] = {}
-        found = {}
-        for name in names:
-            path = folder / name.replace("\\", "/")
-            if path.is_file():
-                found[name] = path
-            elif path.parent.is_dir():
-                # The table may leave the suffix out, or predate a conversion to another format.
-                if path.parent not in by_id:
-                    by_id[path.parent] = defaultdict(list)
-                    for file in sorted(path.parent.iterdir()):
-                        if is_audio_name(file.name):
-                            by_id[path.parent][recording_id(file.name)].append(file)
-                matches = by_id[path.parent][recording_id(path.name)]
-                if len(matches) > 1:
-                    raise LabelError(f"{folder}: {name!r} could be {some_of(file.name for file in matches)}")
-                if matches:
-                    found[name] = matches[0]
-        if found:
+def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dict[str, Path]:
+    """Each named recording's audio, in the first folder that has any: two sets may use the same file names."""
+
+    @functools.cache
+    def by_id(folder: Path) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for file in sorted(folder.iterdir()) if folder.is_dir() else ():
+            if is_audio_name(file.name):
+                files[unicodedata.normalize("NFC", recording_id(file.name))].append(file)
+        return files
+
+    def find(folder: Path, name: str) -> Path | None:
+        for spelling in _spellings(name):
+            path = folder / spelling
+            # The labels may leave the suffix out, or predate a conversion to another format.
+            matches = [path] if path.is_file() else by_id(path.parent).get(recording_id(path.name), [])
+            if len(matches) > 1:
+                raise LabelError(f"{source}: {name!r} could be {some_of(file.name for file in matches)}")
+            if matches:
+                return matches[0]
+        return None
+
+    for folder in _audio_folders(source, audio):
+        if found := {name: path for name in labels.names if (path := find(folder, name))}:
+            owners: dict[Path, str] = {}
+            for name, path in found.items():
+                if owners.setdefault(path, name) != name:
+                    raise LabelError(f"{source}: {owners[path]!r} and {name!r} both mean {path}")
             return found
     return {}
+
+
+def _audio_folders(source: Path, audio: Path | None) -> list[Path]:
+    return [audio] if audio else [source] if source.is_dir() else [source.with_suffix(""), source.parent]
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """What a recording's file may be called, the exact name first."""
+    path = PurePosixPath(name.replace("\\", "/"))
+    yield str(path)
+    yield path.name
+    yield re.sub(r"^[0-9a-f]{8}-", "", path.name)  # Label Studio marks uploads so.
+    if audioset := re.fullmatch(r"(.{11})_(\d+)", name):  # A video's id, and milliseconds into it.
+        video, start = audioset[1], int(audioset[2]) / 1000
+        yield from (f"Y{name}", f"Y{video}_{start:.3f}_{start + 10:.3f}", f"Y{video}", video)

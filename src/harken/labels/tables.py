@@ -4,14 +4,29 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
-from harken.errors import LabelError
+from harken.errors import LabelError, some_of
 
 LARGEST_FILE = 1 << 30  # AudioSet's strong labels, the largest table in use, take 45 MB.
-_SEPARATORS = "\t;,| "
+SEPARATORS = "\t;,| "
+_SYNONYMS = {
+    synonym: name
+    for name, synonyms in {
+        "filename": "filename file_name file segment_id",
+        "onset": "onset start start_time begin_time",
+        "offset": "offset end end_time",
+        "event_label": "event_label label class",
+        "event_labels": "event_labels labels",
+        "duration": "duration",
+    }.items()
+    for synonym in synonyms.split()
+}
 _LINES_SEARCHED_FOR_HEADER = 30
 # A leading dash alone is left as it is: many of DESED's file names start with one.
 _FORMULA = re.compile(r"'*(\s*[=+@]|\s*-.*[(|!]|[\t\r])", re.DOTALL)
@@ -29,7 +44,7 @@ def unescape(cell: str) -> str:
 @dataclass(frozen=True, slots=True)
 class Row:
     path: Path
-    line: int
+    line: int | str
     cells: dict[str, str]
 
     def error(self, cause: object) -> LabelError:
@@ -41,70 +56,104 @@ class Row:
         return unescape(cell)
 
     def number(self, column: str) -> float:
-        # These are seconds and confidences, which nobody writes with a thousands separator.
-        text = self.text(column)
-        try:
-            value = float(text.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise self.error(f"the {column} {text!r} is not a plain number")
+        value = parse_number(self.text(column))
+        if value is None:
+            raise self.error(f"the {column} {self.text(column)!r} is not a plain number")
         return value
+
+
+def parse_number(text: str) -> float | None:
+    # These are seconds, hertz and confidences, which nobody writes with a thousands separator.
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in text else None
 
 
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise LabelError(f"{path}: is larger than the limit of {LARGEST_FILE >> 30} GiB")
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as cause:
         raise LabelError(f"{path}: {(cause.strerror or 'cannot be read').lower()}") from cause
     except UnicodeDecodeError as cause:
         raise LabelError(f"{path}: is not UTF-8 text; save it again as UTF-8") from cause
+    if "\0" in text:
+        raise LabelError(f"{path}: is not UTF-8 text; save it again as UTF-8")
+    # One spelling for each accented letter, or a class typed on two computers would be two classes.
+    return unicodedata.normalize("NFC", text)
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().casefold())
+    """A header cell in the one spelling that the readers use: `Start Time (s)` becomes `onset`."""
+    name = re.sub(r"[\s_-]+", "_", cell.strip().lstrip("# ").casefold())
+    return _SYNONYMS.get(re.sub(r"_?[(\[](s|secs?|seconds)[)\]]$|_(s|sec|seconds)$", "", name), name)
 
 
-def find_header(path: Path, text: str, required: Collection[str]) -> tuple[int, str, list[str]]:
-    """The line number, separator and cells of the first line that names the required columns."""
-    for number, line in enumerate(text.split("\n", _LINES_SEARCHED_FOR_HEADER)[:_LINES_SEARCHED_FOR_HEADER], 1):
-        for separator in _SEPARATORS:
-            try:
-                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            if len(cells) > 1 and set(required) <= {column_name(cell) for cell in cells}:
-                return number, separator, [cell.strip() for cell in cells]
-    raise LabelError(f"{path}: has no header with the columns {', '.join(required)}")
+def split_line(line: str, separator: str) -> list[str]:
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    except csv.Error:
+        return [line]
 
 
-def read_table(path: Path, required: Collection[str]) -> tuple[list[str], Iterator[Row]]:
-    """A table's column names and its rows. Titles above the header and blank rows are passed over."""
-    text = read_text(path)
-    header_line, separator, header = find_header(path, text, required)
-    columns = [column_name(cell) for cell in header]
-    if twice := [name for name in columns if name and columns.count(name) > 1]:
-        raise LabelError(f"{path}:{header_line}: has two columns named {twice[0]!r}")
+@dataclass(frozen=True)
+class Table:
+    """Text with a header. Titles above the header and blank rows are passed over."""
 
-    def rows() -> Iterator[Row]:
-        body = io.StringIO("".join(text.split("\n", header_line)[header_line:]))
-        reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
-        line = header_line + 1
+    path: Path
+    header_line: int
+    separator: str
+    header: list[str]
+    body: str
+
+    @classmethod
+    def find(cls, path: Path, text: str, *alternatives: Collection[str]) -> Self | None:
+        """The table under the first line that names all the columns of any alternative."""
+        lines = text.split("\n", _LINES_SEARCHED_FOR_HEADER)[:_LINES_SEARCHED_FOR_HEADER]
+        for number, line in enumerate(lines, 1):
+            for separator in filter(line.__contains__, SEPARATORS):
+                header = split_line(line, separator)
+                columns = set(map(column_name, header))
+                if any(columns.issuperset(required) for required in alternatives):
+                    return cls(path, number, separator, header, "".join(text.split("\n", number)[number:]))
+        return None
+
+    @classmethod
+    def read(cls, path: Path, *required: str) -> Self:
+        table = cls.find(path, read_text(path), required)
+        if table is None:
+            raise LabelError(f"{path}: has no header with the columns {' and '.join(required)}")
+        return table
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [column_name(cell) for cell in self.header]
+
+    def check_once(self, *columns: str) -> None:
+        for column in columns:
+            if len(cells := [cell for cell in self.header if column_name(cell) == column]) > 1:
+                raise LabelError(f"{self.path}:{self.header_line}: the columns {some_of(cells)} mean the same")
+
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number and cells."""
+        reader = csv.reader(io.StringIO(self.body), delimiter=self.separator, skipinitialspace=True)
+        line = self.header_line + 1
         try:
             for raw in reader:
                 cells = [cell.strip() for cell in raw]
-                row = Row(path, line, dict(zip(columns, cells, strict=False)))
-                if any("\n" in cell and separator in cell for cell in cells):
-                    raise row.error("a quotation mark is not closed")
-                if any(cells[len(columns) :]):
-                    raise row.error(f"has more fields than the header; quote any text that holds a {separator!r}")
+                if self.header_line + reader.line_num > line and any(self.separator in cell for cell in raw):
+                    raise csv.Error("a quotation mark is not closed")
+                if any(cells[len(self.header) :]):
+                    raise csv.Error(f"has more fields than the header; quote any text that holds a {self.separator!r}")
                 # A header comes again where tables were joined end to end.
-                if any(cells) and cells != header:
-                    yield row
-                line = header_line + reader.line_num + 1
+                if any(cells) and cells != self.header:
+                    yield line, cells
+                line = self.header_line + reader.line_num + 1
         except csv.Error as cause:
-            raise LabelError(f"{path}:{line}: {cause}") from cause
+            raise LabelError(f"{self.path}:{line}: {cause}") from cause
 
-    return columns, rows()
+    def rows(self) -> Iterator[Row]:
+        return (Row(self.path, line, dict(zip(self.columns, cells, strict=False))) for line, cells in self.cells())

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from harken.events import Floats
-from harken.metrics.curves import Curve, accumulate
+from harken.events import Floats, Integers
+from harken.metrics.changes import Changes, first_above
 from harken.metrics.reference import Reference
 from harken.metrics.runs import Runs
 
@@ -21,9 +21,10 @@ class Criteria(NamedTuple):
     as_psds_eval: bool = False
 
 
-def intersection_curve(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> Curve:
+def intersection_changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> Changes:
     """One class's counts. Each cross-trigger counts as 1 / the seconds of the class that it falls on."""
-    return accumulate(*_changes(runs, reference, column, criteria))
+    scores, amounts, counts = _changes(runs, reference, column, criteria)
+    return Changes(scores, amounts, np.repeat(np.arange(len(counts)), counts))
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -31,18 +32,6 @@ def _enough(overlap: float, length: float, criterion: float, unrounded: bool) ->
     if unrounded:
         return overlap / length >= criterion
     return np.rint(overlap * 1e6) >= np.rint(criterion * length * 1e6)
-
-
-@njit(cache=True, nogil=True, inline="always")
-def first_above(values: Floats, low: int, high: int, limit: float) -> int:
-    """The first index in [low, high) whose sorted value is above the limit, or `high`."""
-    while low < high:
-        middle = (low + high) >> 1
-        if values[middle] > limit:
-            high = middle
-        else:
-            low = middle + 1
-    return low
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -61,7 +50,7 @@ def _overlap(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]:
+def _own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]:
     """The range of one class's reference events in one clip."""
     for group in range(reference.clip_starts[clip], reference.clip_starts[clip + 1]):
         if reference.group_classes[group] == column:
@@ -70,22 +59,22 @@ def own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]:
 
 
 @njit(cache=True, nogil=True)
-def _changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> tuple[Floats, Floats]:
-    """The scores at which the counts change, and by how much: hits, false positives, cross-triggers."""
+def _changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> tuple[Floats, Floats, Integers]:
+    """The scores at which the counts change, by how much, and how many changes each clip has."""
     onsets, offsets, elapsed = reference.onsets, reference.offsets, reference.elapsed
     run_onsets, run_offsets, births, deaths, parents, clip_starts = runs
     most = np.diff(clip_starts).max()
     # Room for every run and for each of its two ends to come and go. Pages that stay unused cost nothing.
     scores, changes = np.empty(5 * len(births)), np.empty((5 * len(births), 3))
     net, partial = np.empty((most, 3)), np.empty((4 * most, 3))
-    count = 0
+    count, counts = 0, np.zeros(len(clip_starts) - 1, np.int64)
     for clip in range(len(clip_starts) - 1):
         start, stop = clip_starts[clip], clip_starts[clip + 1]
         if start == stop:
             continue
-        low, high = own_events(reference, clip, column)
+        low, high = _own_events(reference, clip, column)
         net[: stop - start] = 0
-        partials = 0
+        partials, counts[clip] = 0, -count
         for run in range(start, stop):
             onset, offset = run_onsets[run], run_offsets[run]
             overlap, first, last = _overlap(onsets, offsets, elapsed, low, high, onset, offset)
@@ -126,7 +115,8 @@ def _changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) 
                 count += 1
         if partials:
             count = _partial_hits(partial[:partials], reference, criteria, scores, changes, count)
-    return scores[:count], changes[:count]
+        counts[clip] += count
+    return scores[:count], changes[:count], counts
 
 
 @njit(cache=True, nogil=True)
@@ -136,7 +126,7 @@ def _partial_hits(
     """Follow each reference's coverage down the (event, score, seconds) rows, noting where it passes or fails."""
     order = np.argsort(-partial[:, 1], kind="mergesort")
     order = order[np.argsort(partial[:, 0][order], kind="mergesort")]
-    covered, hit = 0.0, False
+    covered, hit, first = 0.0, False, 0
     for position, row in enumerate(order):
         event, score = int(partial[row, 0]), partial[row, 1]
         covered += partial[row, 2]
@@ -144,11 +134,17 @@ def _partial_hits(
         same_event = following >= 0 and partial[following, 0] == event
         if score > -np.inf and not (same_event and partial[following, 1] == score):
             length = reference.offsets[event] - reference.onsets[event]
+            if criteria.as_psds_eval:
+                # Unrounded, a running sum's last digit could decide a tie. With 50 thresholds, adding anew is cheap.
+                covered = 0.0
+                for born in order[first : position + 1]:
+                    if born % 2 == 0 and partial[born + 1, 1] < score:
+                        covered += partial[born, 2]
             if _enough(covered, length, criteria.reference, criteria.as_psds_eval) != hit:
                 hit = not hit
                 scores[count] = score
                 changes[count] = 1.0 if hit else -1.0, 0.0, 0.0
                 count += 1
         if not same_event:
-            covered, hit = 0.0, False
+            covered, hit, first = 0.0, False, position + 1
     return count

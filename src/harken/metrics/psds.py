@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.events import Event, Floats, Scores
-from harken.metrics.curves import Curve
-from harken.metrics.intersection import Criteria, intersection_curve
-from harken.metrics.reference import Reference, merge_events, pack
-from harken.metrics.runs import Frames
+from harken.events import Floats, Integers
+from harken.metrics.intersection import Criteria
 
 MOST_FALSE_PER_HOUR = 100.0
 
@@ -19,8 +16,9 @@ class Scenario(NamedTuple):
     cross_trigger_cost: float
 
 
-PSDS1 = Scenario(Criteria(0.7, 0.7), 0.0)
-PSDS2 = Scenario(Criteria(0.1, 0.1, 0.3), 0.5)
+SCENARIOS = {"psds1": Scenario(Criteria(0.7, 0.7), 0.0), "psds2": Scenario(Criteria(0.1, 0.1, 0.3), 0.5)}
+_OPERATING_POINTS = np.arange(1, 100, 2) / 100
+_SAMPLED_RATES = 100
 
 
 class Roc(NamedTuple):
@@ -33,16 +31,40 @@ class Roc(NamedTuple):
         return float(np.diff(self.rates, append=MOST_FALSE_PER_HOUR) @ self.heights) / MOST_FALSE_PER_HOUR
 
 
-def class_roc(curve: Curve, reference: Reference, column: int, scenario: Scenario) -> Roc:
-    """The best share of a class's events that is found within each rate of false positives."""
-    others = max(1, np.count_nonzero(reference.class_counts) - 1)
-    crossing = scenario.cross_trigger_cost * np.maximum(curve.cross_triggers, 0) / others
-    rates = 3600 * (curve.false_alarms / reference.durations.sum() + crossing)
-    allowed = np.flatnonzero(rates <= MOST_FALSE_PER_HOUR)
+def false_per_hour(false_alarms: Floats, cross_triggers: Floats, seconds: Floats, cross_trigger_cost: float) -> Floats:
+    rates = false_alarms / seconds
+    if cross_trigger_cost:
+        rates += cross_trigger_cost * np.maximum(cross_triggers, 0)  # Its sum can be left a hair below zero.
+    return 3600 * rates
+
+
+def corners(rates: Floats, hits: Floats, most: float) -> Integers:
+    """The points that find more than any with a lower rate. Neither is monotonic, because detections merge."""
+    allowed = np.flatnonzero(rates <= most)
     order = allowed[np.argsort(rates[allowed], kind="stable")]
-    best = np.maximum.accumulate(curve.hits[order])
-    steps = np.flatnonzero(np.diff(best, prepend=-1))
-    return Roc(rates[order][steps], best[steps] / reference.class_counts[column])
+    return order[np.diff(np.maximum.accumulate(hits[order]), prepend=-1) > 0]
+
+
+def class_roc(rates: Floats, found: Floats) -> Roc:
+    """The best share of a class's events that is found within each rate of false positives."""
+    steps = corners(rates, found, MOST_FALSE_PER_HOUR)
+    return Roc(rates[steps], found[steps])
+
+
+def sampled_rocs(rates: Floats, hits: Floats) -> Floats:
+    """Many staircases, one to a row, read at the middles of even steps up to the limit."""
+    steps = np.nan_to_num(rates * _SAMPLED_RATES / MOST_FALSE_PER_HOUR + 0.5, nan=0).clip(0, _SAMPLED_RATES).astype(int)
+    best = np.zeros((len(rates), _SAMPLED_RATES + 1), np.float32)
+    np.maximum.at(best, (np.arange(len(rates))[:, None], steps), hits)
+    return np.maximum.accumulate(best, axis=1)[:, :-1]
+
+
+def operating_point_levels(scores: Floats) -> Floats:
+    """Scores reduced to how many of the 50 fixed thresholds they exceed, so that a sweep meets only those."""
+    # A guess from arithmetic, set right by one comparison: far quicker than a search.
+    nearest = (scores * 50).clip(0, 49).astype(np.intp)
+    levels = nearest + (scores > _OPERATING_POINTS[nearest])
+    return np.where(levels > 0, levels, -np.inf)
 
 
 def overall_roc(classes: Sequence[Roc]) -> Roc:
@@ -55,15 +77,3 @@ def overall_roc(classes: Sequence[Roc]) -> Roc:
     mean = sum(heights()) / len(classes)
     deviation = np.sqrt(sum((height - mean) ** 2 for height in heights()) / len(classes))
     return Roc(rates, np.maximum(0, mean - deviation))
-
-
-def psds1(scores: Sequence[Scores], events: Sequence[Iterable[Event]]) -> float:
-    """Threshold-independent PSDS1 of clips whose scores cover them whole."""
-    durations = [float(clip.times[-1]) for clip in scores]
-    reference = pack([merge_events(clip) for clip in events], durations, scores[0].classes)
-    frames = Frames(scores)
-    rocs = [
-        class_roc(intersection_curve(frames.runs(column), reference, column, PSDS1.criteria), reference, column, PSDS1)
-        for column in np.flatnonzero(reference.class_counts).tolist()
-    ]
-    return overall_roc(rocs).area()

@@ -16,11 +16,12 @@ class Reference(NamedTuple):
     offsets: Floats
     # Seconds of its group before each event.
     elapsed: Floats
+    event_clips: Integers
+    event_classes: Integers
     group_starts: Integers  # (groups + 1,), into the events
     group_classes: Integers
     clip_starts: Integers  # (clips + 1,), into the groups
     durations: Floats  # (clips,)
-    class_counts: Integers
     class_seconds: Floats
 
 
@@ -66,10 +67,11 @@ def pack(clips: Sequence[Iterable[Event]], durations: Sequence[float], classes: 
         onsets,
         offsets,
         before,
+        np.repeat(np.repeat(np.arange(len(clips)), np.diff(clip_starts)), np.diff(group_starts)),
+        event_classes,
         np.array(group_starts, np.int64),
         np.array(group_classes, np.int64),
         np.array(clip_starts, np.int64),
         np.array(durations, np.float64),
-        np.bincount(event_classes, minlength=len(classes)),
         np.bincount(event_classes, offsets - onsets, minlength=len(classes)).astype(np.float64),
     )

@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit
 
 from harken.events import Floats, Integers, Scores
+from harken.metrics.reference import Reference
 
 
 class Runs(NamedTuple):
@@ -23,18 +24,49 @@ class Runs(NamedTuple):
     parents: Integers  # -1 for a run that never dies
     clip_starts: Integers  # (clips + 1,), into the runs
 
+    def clips(self) -> Integers:
+        """The clip that each run is in."""
+        return np.repeat(np.arange(len(self.clip_starts) - 1), np.diff(self.clip_starts))
 
-class Frames:
-    """The scores of many clips, ready to be swept class by class."""
+    def at(self, threshold: float) -> "Runs":
+        """The detections at one threshold."""
+        alive = np.flatnonzero((self.deaths <= threshold) & (threshold < self.births))
+        return _lasting(
+            self.onsets[alive], self.offsets[alive], self.births[alive], np.searchsorted(alive, self.clip_starts)
+        )
 
-    def __init__(self, clips: Sequence[Scores]) -> None:
-        self._values = [clip.values for clip in clips]
-        self._times = np.concatenate([clip.times for clip in clips], dtype=np.float64)
-        self._starts = np.cumsum([0, *map(len, self._values)])
+
+def _lasting(onsets: Floats, offsets: Floats, births: Floats, clip_starts: Integers) -> Runs:
+    return Runs(onsets, offsets, births, np.full(len(births), -np.inf), np.full(len(births), -1), clip_starts)
+
+
+class Detections:
+    """A list of events, as runs that are there at every threshold below 1."""
+
+    def __init__(self, events: Reference) -> None:
+        self._events = events
 
     def runs(self, column: int) -> Runs:
-        scores = np.concatenate([values[:, column] for values in self._values], dtype=np.float64)
-        return Runs(*_list_runs(scores, self._times, self._starts))
+        events = self._events
+        own = np.flatnonzero(events.event_classes == column)
+        clip_starts = np.searchsorted(events.event_clips[own], np.arange(len(events.clip_starts)))
+        return _lasting(events.onsets[own], events.offsets[own], np.ones(len(own)), clip_starts)
+
+
+class Frames:
+    """The scores of many clips, end to end, ready to be swept class by class."""
+
+    def __init__(self, clips: Sequence[Scores], classes: Sequence[str]) -> None:
+        self._values = [clip.values for clip in clips]
+        self._columns = [clips[0].classes.index(label) for label in classes]
+        self.times = np.concatenate([clip.times for clip in clips], dtype=np.float64)
+        self.starts = np.cumsum([0, *map(len, self._values)])
+
+    def scores(self, column: int) -> Floats:
+        return np.concatenate([values[:, self._columns[column]] for values in self._values], dtype=np.float64)
+
+    def runs_of(self, scores: Floats) -> Runs:
+        return Runs(*_list_runs(scores, self.times, self.starts))
 
 
 @njit(cache=True, nogil=True)

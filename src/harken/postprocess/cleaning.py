@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -17,8 +18,12 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
     """
     columns_by_rule: dict[Rule, list[int]] = defaultdict(list)
     for column, rule in enumerate(rules):
-        columns_by_rule[rule.model_copy(update={"threshold": 0})].append(column)
-    groups = [(columns, _cleaner(rule, frame)) for rule, columns in columns_by_rule.items()]
+        columns_by_rule[rule].append(column)
+    # Classes that differ only in their thresholds are cleaned together.
+    shared: dict[Rule, list[int]] = defaultdict(list)
+    for rule, columns in columns_by_rule.items():
+        shared[rule.model_copy(update={"threshold": 0})] += columns
+    groups = [(columns, _cleaner(rule, frame)) for rule, columns in shared.items()]
     waiting: list[Floats] = [np.empty((0, len(columns)), np.float32) for columns, _ in groups]
 
     def advance(block: Floats, last: bool) -> Iterator[Floats]:
@@ -35,6 +40,16 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
     yield from advance(np.empty((0, len(rules)), np.float32), last=True)
 
 
-def _cleaner(rule: Rule, frame: float) -> RankFilter:
+class _Cleaner(Protocol):
+    def feed(self, frames: Floats, last: bool) -> Floats: ...
+
+
+def _cleaner(rule: Rule, frame: float) -> _Cleaner:
+    if rule.method == "boxes":
+        from harken.postprocess.boxes import Boxes  # Numba takes a third of a second to load.
+
+        ratio = rule.merge_ratio or (None if rule.merge_difference else 2.0)
+        half, longest = (max(1, round(seconds / frame)) for seconds in (rule.length / 2, rule.longest))
+        return Boxes(half, rule.merge_difference, ratio, longest)
     length = 1 if rule.method == "none" else max(1, round(rule.length / frame))
     return RankFilter(length, maximum=rule.method == "maximum")

@@ -23,6 +23,8 @@ class RankFilter:
 
     def feed(self, frames: Floats, last: bool) -> Floats:
         """Take the next (frames, classes), and return those whose neighbours have now all been seen."""
+        if self._length == 1:
+            return frames
         held = frames if self._held is None else np.concatenate([self._held, frames])
         if len(held) == 0 or (len(held) < self._length and not last):
             self._held = held

@@ -1,12 +1,14 @@
 """How a model's scores are cleaned and cut into events."""
 
-from typing import Literal
+from typing import Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from harken.settings import Fraction, Settings
 
-Method = Literal["none", "median", "maximum"]
+Method = Literal["none", "median", "maximum", "boxes"]
+METHODS: tuple[Method, ...] = get_args(Method)
+LONGEST_FILTER = 60.0
 
 
 class Rule(Settings):
@@ -14,8 +16,13 @@ class Rule(Settings):
 
     method: Method = "median"
     # The filter's length in seconds.
-    length: float = Field(0.32, gt=0, le=60)
+    length: float = Field(0.32, gt=0, le=LONGEST_FILTER)
     threshold: Fraction = 0.5
+    # For boxes. A gap is closed if the scores dip there by less than this difference and this ratio, unless the box
+    # would then last longer than `longest` seconds. With neither limit given, the ratio is 2.
+    merge_difference: PositiveFloat | None = None
+    merge_ratio: PositiveFloat | None = None
+    longest: float = Field(60.0, gt=0, le=3600)
 
 
 class Postprocessing(Settings):

@@ -1,0 +1,67 @@
+"""What a label file holds, whatever its format."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from pydantic import PositiveFloat
+
+from harken.events import Event
+from harken.labels.tables import Row
+from harken.settings import Settings
+
+# Stands for the recording in a file that names none, such as Audacity's.
+UNNAMED = ""
+# The class of an event that was marked and not named.
+NAMELESS_CLASS = "event"
+
+
+class LabelOptions(Settings):
+    """Answers to what a label file can leave open."""
+
+    # The column that holds the class, where several could.
+    label_column: str | None = None
+    # Seconds given to a label that has no length, half on each side of its time.
+    point_width: PositiveFloat | None = None
+    # Whose annotation to take, where a Label Studio task has several.
+    annotator: str | None = None
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A recording with an empty entry was checked and holds nothing. One without an entry was never annotated."""
+
+    events: dict[str, list[Event]] = field(default_factory=dict)
+    # Weak labels: the classes heard somewhere in a recording.
+    tags: dict[str, set[str]] = field(default_factory=dict)
+    # The low and high frequency in Hz of each event that states them.
+    bands: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    repairs: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.events, *self.tags]
+
+    def add(
+        self, row: Row, name: str, label: str, span: tuple[float, float], options: LabelOptions, confidence: float = 1
+    ) -> None:
+        """Check an event, and add it to a recording."""
+        onset, offset = span
+        if not label:
+            label = NAMELESS_CLASS
+            self.repairs[f"events without a label, put in the class {label!r}"] += 1
+        where = f"{label!r} in {name!r}" if name else repr(label)
+        if onset == offset >= 0:
+            if options.point_width is None:
+                raise row.error(f"{where} has no length; give such points a width with --point-width SECONDS")
+            onset, offset = max(0, onset - options.point_width / 2), offset + options.point_width / 2
+            self.repairs["points given a width"] += 1
+        if not 0 <= confidence <= 1:
+            raise row.error(f"the confidence {confidence} of {where} is not between 0 and 1")
+        try:
+            self.events.setdefault(name, []).append(Event(label, onset, offset, confidence))
+        except ValueError as cause:
+            raise row.error(f"{where}: {cause}") from cause
+
+    def add_band(self, name: str, low: float, high: float) -> None:
+        if 0 <= low < high:
+            self.bands.setdefault(name, []).append((low, high))
