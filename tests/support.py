@@ -52,12 +52,14 @@ def burst(seconds, onset, offset, rate=16_000):
     return samples
 
 
-def write_energy_model(folder, classes=("loud",), rule=None):
+def write_energy_model(folder, classes=("loud",), timing=None):
     """A model whose score for every class is the frame's root mean square: 20 ms frames in 10 s windows."""
-    timing = Timing(sample_rate=16_000, window=160_000, frame=320, overlap=16_000)
+    timing = timing or Timing(sample_rate=16_000, window=160_000, frame=320, overlap=16_000)
     constants = {"shape": [1, timing.frames, timing.frame], "last": [2], "time": [1], "tiles": [1, 1, len(classes)]}
+    constants |= {"zero": [0], "end": [timing.frames * timing.frame]}
     nodes = [
-        helper.make_node("Reshape", ["waveform", "shape"], ["framed"]),
+        helper.make_node("Slice", ["waveform", "zero", "end", "time"], ["whole_frames"]),
+        helper.make_node("Reshape", ["whole_frames", "shape"], ["framed"]),
         helper.make_node("Mul", ["framed", "framed"], ["squared"]),
         helper.make_node("ReduceMean", ["squared", "last"], ["power"]),
         helper.make_node("Sqrt", ["power"], ["level"]),
@@ -74,7 +76,7 @@ def write_energy_model(folder, classes=("loud",), rule=None):
     folder.mkdir(parents=True, exist_ok=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
     onnx.save(model, folder / "model.onnx")
-    postprocessing = Postprocessing(default=rule or Rule(method="none", length=0.1, threshold=0.05))
+    postprocessing = Postprocessing(default=Rule(method="none", length=0.1, threshold=0.05))
     Description(classes=classes, timing=timing, postprocessing=postprocessing).write(folder / "model.json")
     return folder
 
@@ -93,13 +95,22 @@ def published(layout):
     }
 
 
+def check_fixture(fixture, tolerance, **arrays):
+    expected = np.load(CONFORMANCE / f"{fixture}.expected.npz")
+    for name, array in arrays.items():
+        np.testing.assert_allclose(np.asarray(array), expected[name], rtol=0, atol=tolerance, err_msg=name)
+
+
 def published_small(layout):
     """The same names at a twelfth of the width, with two encoder blocks."""
-    narrower = {768: 64, 2304: 192, 3072: 256}
+    narrower = {768: 64, 2304: 192, 3072: 256} if "mn" not in layout else {}
+    narrower |= {896: 192}
     generator, tensors = torch.Generator().manual_seed(0), {}
     for name, entry in json.loads((CONFORMANCE / f"{layout}.layout.json").read_text())["tensors"].items():
-        if not re.search(r"(^|\.)blocks\.([2-9]|1[01])\.", name):
-            shape = [1, 64] if "pos_bias" in name else [narrower.get(size, size) for size in entry["shape"]]
+        if not re.search(r"(^|\.)(blocks|layers)\.([2-9]|1[01])\.", name) and "same_as" not in entry:
+            shape = [narrower.get(size, size) for size in entry["shape"]]
+            if re.search("pos_bias|grep_a|attention_bias|pos_conv", name):
+                shape = [{12: 1, 48: 4}.get(size, size) for size in shape]
             tensors[name] = entry["mean"] + entry["std"] * torch.randn(shape, generator=generator)
     return tensors
 

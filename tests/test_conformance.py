@@ -1,10 +1,10 @@
-"""Our networks against the outputs of the published code, at full size."""
+"""MAT-SED and its encoders against the outputs of the published code, at full size."""
 
 import numpy as np
 import pytest
 import seeded
 import torch
-from support import CONFORMANCE, published, write_audio
+from support import check_fixture, published, write_audio
 from torch.nn import functional
 
 from harken.convert import checkpoints
@@ -17,6 +17,7 @@ from harken.networks.encoders import Passt
 from harken.networks.frontends import PasstFrontEnd
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import ContextSettings, Fusion, MatSedSettings
+from harken.networks.trainable import Pass
 
 WAVEFORM = seeded.waveform(32_000)
 
@@ -25,12 +26,6 @@ WAVEFORM = seeded.waveform(32_000)
 def without_gradients():
     with torch.no_grad():
         yield
-
-
-def check(fixture, tolerance, **arrays):
-    expected = np.load(CONFORMANCE / f"{fixture}.expected.npz")
-    for name, array in arrays.items():
-        np.testing.assert_allclose(np.asarray(array), expected[name], rtol=0, atol=tolerance, err_msg=name)
 
 
 def test_passt():
@@ -51,8 +46,8 @@ def test_passt():
 
     tokens = {"tokens": passt.embed(mel), "block1": layers[0], "block10": layers[9], "final": final}
     tokens["short_block10"] = short_layers[9]
-    check("passt", 2e-3, mel=mel[0, :, ::27], **{name: value[0, ::17, ::16] for name, value in tokens.items()})
-    check(
+    check_fixture("passt", 2e-3, mel=mel[0, :, ::27], **{name: value[0, ::17, ::16] for name, value in tokens.items()})
+    check_fixture(
         "passt", 1e-4, embedding=embedding(layers[-1]), logits=logits(layers[-1]), short_logits=logits(short_layers[-1])
     )
 
@@ -60,10 +55,10 @@ def test_passt():
 def test_mat_sed():
     network = mat_sed_network(checkpoints.under("module.", published("mat-sed")), "seeded")
     mel = network.encoder.front_end(torch.from_numpy(WAVEFORM)[None])
-    check("mat-sed", 2e-3, mel=mel[0, :, ::27], block10=list(network.encoder(mel))[9][0, ::17, ::16])
+    check_fixture("mat-sed", 2e-3, mel=mel[0, :, ::27], block10=list(network.encoder(mel))[9][0, ::17, ::16])
 
-    plain = network.predict(mel, temperature=0.5)
-    check("mat-sed", 5e-5, frame=plain.frames[0].T, clip=plain.clip[0], tags=plain.tags[0])
+    plain = network.predict(mel, Pass(temperature=0.5))
+    check_fixture("mat-sed", 5e-5, frame=plain.frames[0].T, clip=plain.clip[0], tags=plain.tags[0])
 
     # Windows are most of the cost, so note the features on their way instead of encoding them again.
     features = {"global_features": network.features(mel)}
@@ -73,21 +68,23 @@ def test_mat_sed():
     hook = network.context.register_forward_hook(
         lambda _, inputs, output: features.update(fused_features=inputs[0], win_context=output)
     )
-    fused = network.predict(mel, network.settings.fusion, temperature=0.5)
+    fused = network.predict(mel, Pass(network.settings.fusion, temperature=0.5))
     hook.remove()
     del network.local_features
     assert len(features) == 5
-    check("mat-sed", 3e-4, **{name: value[0, ::9, ::16] for name, value in features.items()})
-    check("mat-sed", 5e-5, win_frame=fused.frames[0].T, win_clip=fused.clip[0], win_tags=fused.tags[0])
+    check_fixture("mat-sed", 3e-4, **{name: value[0, ::9, ::16] for name, value in features.items()})
+    check_fixture("mat-sed", 5e-5, win_frame=fused.frames[0].T, win_clip=fused.clip[0], win_tags=fused.tags[0])
 
-    teacher = network.predict(mel, Fusion(step=0.49, cover_every_frame=False))
-    check("mat-sed", 5e-5, teacher_frame=teacher.frames[0].T[:, ::3], teacher_clip=teacher.clip[0])
+    teacher = network.predict(mel, Pass(Fusion(step=0.49, cover_every_frame=False)))
+    check_fixture("mat-sed", 5e-5, teacher_frame=teacher.frames[0].T[:, ::3], teacher_clip=teacher.clip[0])
 
 
 def test_mat_sed_from_the_authors_main_branch():
     network = mat_sed_network(published("mat-sed-main"), "seeded")
-    frames, clip, tags = network.predict(network.encoder.front_end(torch.from_numpy(WAVEFORM)[None]), temperature=0.5)
-    check("mat-sed", 5e-5, main_frame=frames[0].T[:, ::9], main_clip=clip[0], main_tags=tags[0])
+    frames, clip, tags = network.predict(
+        network.encoder.front_end(torch.from_numpy(WAVEFORM)[None]), Pass(temperature=0.5)
+    )
+    check_fixture("mat-sed", 5e-5, main_frame=frames[0].T[:, ::9], main_clip=clip[0], main_tags=tags[0])
 
 
 def test_mat_sed_through_import_and_detect(cli, tmp_path):
@@ -101,12 +98,12 @@ def test_mat_sed_through_import_and_detect(cli, tmp_path):
         assert cli("detect", audio, "--model", model, *options).status == 0
         table = np.loadtxt(tmp_path / engine / "clip.tsv", skiprows=1)
         np.testing.assert_allclose(table[:, 0], np.arange(1000) / 100)
-        check("mat-sed", 5e-5, win_frame=table[:, 2:].T)
+        check_fixture("mat-sed", 5e-5, win_frame=table[:, 2:].T)
 
     frames = table[:, 2:].astype(np.float32)
     detector = Detector.of(lambda window: (frames, (frames**2).sum(0) / frames.sum(0)), read_description(model))
     median, maximum = detector.score(audio), detector.using(postprocess="maximum").score(audio)
-    check("mat-sed", 5e-5, win_median=median.values.T[:, ::3], win_max=maximum.values.T[:, ::3])
+    check_fixture("mat-sed", 5e-5, win_median=median.values.T[:, ::3], win_max=maximum.values.T[:, ::3])
 
 
 def test_whisper_equals_transformers():
@@ -120,4 +117,4 @@ def test_whisper_equals_transformers():
     mel = network.encoder.front_end(torch.from_numpy(seeded.waveform(16_000, 30.0))[None])
     layers = list(network.encoder(mel))
     final = network.encoder.norm(layers[-1])
-    check("whisper-tiny", 1e-3, mel=mel[0, :, ::61], layer2=layers[1][0, ::23, ::7], final=final[0, ::23, ::7])
+    check_fixture("whisper-tiny", 1e-3, mel=mel[0, :, ::61], layer2=layers[1][0, ::23, ::7], final=final[0, ::23, ::7])

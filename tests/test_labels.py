@@ -18,7 +18,9 @@ EVENTS = [Event("door slam", 1.25, 2.0), Event("1", 3.0, 4.5)]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
 CLEAN = {
     "dcase": "filename\tonset\toffset\tevent_label\nyard.wav\t1.25\t2.0\tdoor slam\nyard.wav\t3.0\t4.5\t1\n",
-    "predictions": "event_label\tonset\toffset\tfilename\tindex\ndoor slam\t1.25\t2.0\tyard.wav\t0\n1\t3.0\t4.5\tyard.wav\t1\n",
+    "predictions": (
+        "event_label\tonset\toffset\tfilename\tindex\ndoor slam\t1.25\t2.0\tyard.wav\t0\n1\t3.0\t4.5\tyard.wav\t1\n"
+    ),
     "own header": "Start (s)\tEnd (s)\tLabel\n1.25\t2.0\tdoor slam\n3.0\t4.5\t1\n",
     "audacity": "1.25\t2.0\tdoor slam\n\\\t300.0\t-1.0\n3.0\t4.5\t1\n",
     "list": "yard.wav\t1.25\t2.0\tdoor slam\nyard.wav\t3.0\t4.5\t1\n",
@@ -71,7 +73,8 @@ def test_files_as_people_save_them(layout, form, tmp_path):
             {"x_0": [Event("/m/0bt9lr", 0, 1)], "y_0": []},
         ),
         (
-            f"{RAVEN}\tBegin Path\tFile Offset (s)\tSpecies\n1\tv\t1\t2\t3\t0\t9\tC:\\x\\a.wav\t2\twren\n2\tv\t1\t612\t613.5\t0\t9\tC:\\x\\b.wav\t12\twren\n",
+            f"{RAVEN}\tBegin Path\tFile Offset (s)\tSpecies\n"
+            "1\tv\t1\t2\t3\t0\t9\tC:\\x\\a.wav\t2\twren\n2\tv\t1\t612\t613.5\t0\t9\tC:\\x\\b.wav\t12\twren\n",
             {"a.wav": [Event("wren", 2, 3)], "b.wav": [Event("wren", 12, 13.5)]},
         ),
     ],

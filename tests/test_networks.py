@@ -9,6 +9,7 @@ from harken.networks.attention import RelativeAttention
 from harken.networks.features import local_features
 from harken.networks.heads import linear_softmax
 from harken.networks.settings import Fusion, MatSedSettings
+from harken.networks.trainable import Pass
 
 
 def test_relative_logits_of_a_constant_input_depend_on_distance_alone():
@@ -23,12 +24,18 @@ def test_relative_logits_of_a_constant_input_depend_on_distance_alone():
 
 @pytest.mark.parametrize(
     ("kind", "context", "frame"),
-    [("whisper", "relative", 0.01), ("whisper", "gru", 0.04), ("passt", "conformer", 0.02), ("passt", "absolute", 0.2)],
+    [
+        ("whisper", "relative", 0.01),
+        ("whisper", "gru", 0.04),
+        ("passt", "conformer", 0.02),
+        ("passt", "absolute", 0.2),
+        ("beats", "relative", 0.04),
+    ],
 )
 def test_every_context_network_trains_and_exports(kind, context, frame, tmp_path):
     network = tiny_network(kind, context, frame=frame, fusion=Fusion(window=1.0, step=0.4))
     waveform = 0.1 * torch.randn(2, 200 * network.encoder.front_end.hop)
-    prediction = network.predict(network.encoder.front_end(waveform), network.settings.fusion)
+    prediction = network.predict(network.prepare(waveform), Pass(network.settings.fusion))
     assert prediction.frames.shape == (2, round(2 / frame), 3)
     (prediction.frames.sum() + prediction.tags.sum()).backward()
     assert [name for name, parameter in network.named_parameters() if parameter.grad is None] == []

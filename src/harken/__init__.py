@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from harken.api.ensembles import ensemble
     from harken.api.evaluation import evaluate, tune
     from harken.api.models import import_checkpoint, load
     from harken.api.training import train
@@ -20,6 +21,7 @@ __all__ = [
     "Event",
     "HarkenError",
     "Scores",
+    "ensemble",
     "evaluate",
     "import_checkpoint",
     "load",
@@ -35,6 +37,7 @@ _HOMES = {
     "Scores": "events",
     "Evaluation": "metrics.result",
     "evaluate": "api.evaluation",
+    "ensemble": "api.ensembles",
     "tune": "api.evaluation",
     "import_checkpoint": "api.models",
     "load": "api.models",

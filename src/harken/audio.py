@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +31,30 @@ MOST_CHANNELS = 64
 _BLOCK = 1 << 16
 
 
-def stream(audio: Audio, rate: int, *, sample_rate: int | None = None, channel: int | None = None) -> Iterator[Samples]:
-    """Blocks of a file, or of an array recorded at `sample_rate`, resampled to `rate`.
+@dataclass(frozen=True)
+class Mono:
+    """A recording's samples at their own rate, which may change midway. They can be read once."""
 
-    Channels are averaged unless one is chosen, counting from 1.
-    """
+    name: str
+    pieces: Iterator[tuple[int, Samples]]
+
+    def at(self, rate: int) -> Iterator[Samples]:
+        empty = True
+        for source_rate, run in itertools.groupby(self.pieces, key=lambda piece: piece[0]):
+            _check_limits(self.name, source_rate, 1)
+            for block in _resample((piece for _, piece in run), source_rate, rate):
+                empty = False
+                yield block
+        if empty:
+            raise AudioError(f"{self.name}: holds no audio samples")
+
+    def copies(self, count: int) -> list["Mono"]:
+        """Several readers, which hold in memory whatever one of them has read and another has not."""
+        return [Mono(self.name, pieces) for pieces in itertools.tee(self.pieces, count)]
+
+
+def open_mono(audio: Audio, sample_rate: int | None = None, channel: int | None = None) -> Mono:
+    """A file, or an array recorded at `sample_rate`. Channels are averaged unless one is chosen, counting from 1."""
     if isinstance(audio, str | os.PathLike):
         if sample_rate is not None:
             raise UsageError("sample_rate is for arrays; a file states its own")
@@ -43,19 +63,12 @@ def stream(audio: Audio, rate: int, *, sample_rate: int | None = None, channel: 
         if sample_rate is None:
             raise UsageError("an array of samples needs sample_rate")
         name, pieces = "the array", _slice(np.asarray(audio), int(sample_rate))
-    empty = True
-    for source_rate, run in itertools.groupby(pieces, key=lambda piece: piece[0]):
-        _check_limits(name, source_rate, 1)
-        for block in _resample((_to_mono(name, piece, channel) for _, piece in run), source_rate, rate):
-            empty = False
-            yield block
-    if empty:
-        raise AudioError(f"{name}: holds no audio samples")
+    return Mono(name, ((rate, _to_mono(name, piece, channel)) for rate, piece in pieces))
 
 
-def read(path: Path, rate: int) -> Samples:
-    """A whole recording, for those known to be short."""
-    return np.concatenate(list(stream(path, rate)))
+def stream(audio: Audio, rate: int, *, sample_rate: int | None = None, channel: int | None = None) -> Iterator[Samples]:
+    """A recording as mono blocks at `rate`."""
+    return open_mono(audio, sample_rate, channel).at(rate)
 
 
 def duration(path: Path) -> float:

@@ -50,3 +50,38 @@ class Scores:
 
 def in_time_order(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.onset, event.offset, event.label))
+
+
+def frame_targets(
+    events: Iterable[Event], classes: Sequence[str], frames: int, frame: float, *, nearest: bool = False, gap: int = 0
+) -> Floats:
+    """(frames, classes), with each event's confidence in the frames of `frame` seconds that it touches.
+
+    With `nearest`, its ends go to the nearest frame edges instead. Two events of a class that do not touch are kept
+    at least `gap` frames apart.
+    """
+    targets = np.zeros((frames, len(classes)), np.float32)
+    latest: dict[str, tuple[float, int, int]] = {}  # A class's last offset, and the frames of the event that has it.
+    for event in in_time_order(events):
+        column = targets[:, classes.index(event.label)]
+        # Rounded first, or 0.07 / 0.01 would spill into an eighth frame.
+        onset, offset = round(event.onset / frame, 6), round(event.offset / frame, 6)
+        first, stop = (round(onset), round(offset)) if nearest else (math.floor(onset), math.ceil(offset))
+        stop = max(stop, first + 1)
+        ended, earlier_first, earlier_stop = latest.get(event.label, (-math.inf, 0, -gap))
+        if gap and ended < onset and first - earlier_stop < gap:
+            cut = max(earlier_first + 1, round((ended + onset - gap) / 2))
+            column[cut:earlier_stop] = 0
+            first = min(max(first, cut + gap), stop - 1)
+        np.maximum(column[first:stop], event.confidence, out=column[first:stop])
+        if offset > ended:
+            latest[event.label] = offset, first, stop
+    return targets
+
+
+def events_within(events: Iterable[Event], start: float, length: float, speed: float = 1.0) -> list[Event]:
+    """What is left of the events in `length` seconds that are played from `start` on, at this speed."""
+    moved = (
+        (event, max(0, (event.onset - start) / speed), min(length, (event.offset - start) / speed)) for event in events
+    )
+    return [Event(event.label, onset, offset, event.confidence) for event, onset, offset in moved if onset < offset]

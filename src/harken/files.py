@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` once the block succeeds."""
+def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` once the block succeeds.
+
+    With `durable`, the contents reach the disk first, so that they also survive a power cut.
+    """
     if path.exists() and not path.is_file():
         yield path  # /dev/stdout or a named pipe must be written to, not replaced.
         return
@@ -17,7 +22,14 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
     try:
         yield draft
+        if durable:
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(draft)):
+            error.filename = str(path)  # A full disk is reported without a name.
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
@@ -36,3 +48,8 @@ def find_files(folder: Path) -> list[Path]:
         folders[:] = sorted(name for target, name in targets.items() if target not in visited)
         visited.update(targets)
     return sorted(found)
+
+
+def cache_folder() -> Path:
+    """Where downloaded and converted models are kept."""
+    return Path(os.environ.get("HARKEN_CACHE") or platformdirs.user_cache_path("harken"))

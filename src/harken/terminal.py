@@ -1,29 +1,38 @@
 """Progress bars, on standard error."""
 
+import functools
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress
 
 Item = TypeVar("Item")
 
 
-def progress_bar() -> "Progress":
+@functools.cache
+def _console() -> "Console":
+    from rich.console import Console
+
+    # One for all bars, so that a bar inside another shows beneath it.
+    return Console(stderr=True)
+
+
+def progress_bar(shown: bool = True) -> "Progress":
     """A bar that shows only on a terminal, and leaves nothing behind."""
     from rich import progress
-    from rich.console import Console
 
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=_console(),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-        disable=not sys.stderr.isatty(),
+        disable=not (shown and sys.stderr.isatty()),
     )
 
 

@@ -1,16 +1,15 @@
 """Evaluating and tuning on labelled audio."""
 
 import math
-import shutil
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from harken import audio as audio_files
 from harken.api.arguments import Location, check_choice, label_options
-from harken.api.models import NAMED_MODELS, load, model_folder
+from harken.api.models import NAMED_MODELS, load, model_folder, named_folder
 from harken.detection.detector import Detector
 from harken.detection.engines import usable_cores
-from harken.detection.model import DESCRIPTION_FILE, GRAPH_FILE, WEIGHTS_FILE, check_vacant
+from harken.detection.model import DESCRIPTION_FILE, check_vacant, copy_model
 from harken.errors import LabelError, UsageError, suggestion
 from harken.events import Event, Scores
 from harken.labels.contents import LabelOptions, Labels
@@ -19,7 +18,7 @@ from harken.labels.reading import read_labels
 from harken.labels.score_files import read_score_folder
 from harken.labels.sets import Recording, locate_audio, read_set
 from harken.metrics.corpus import build_corpus
-from harken.metrics.evaluation import ALL_METRICS, MAESTRO_CLASSES, Protocol, evaluate_corpus
+from harken.metrics.evaluation import ALL_METRICS, Protocol, challenge_classes, evaluate_corpus
 from harken.metrics.result import Evaluation
 from harken.metrics.tally import Metric
 from harken.postprocess import tuning
@@ -59,7 +58,7 @@ def evaluate(
     check_choice("protocol", protocol, Protocol)
     for metric in metrics:
         check_choice("metrics", metric, Metric)
-    _check_numbers(collar, threshold, threads)
+    check_numbers(collar, threshold, threads)
     options, folder = label_options(label_column, point_width, annotator), Path(audio) if audio else None
     seconds = durations if durations is None or isinstance(durations, Mapping) else read_durations(Path(durations))
     thresholds: Mapping[str, float] | float = 0.5 if threshold is None else threshold
@@ -68,10 +67,10 @@ def evaluate(
         if isinstance(reference, Mapping):
             raise UsageError("a model needs audio, so the reference must be a label file or folder")
         detector = (model if isinstance(model, Detector) else load(model, threads=threads)).using(threshold=threshold)
-        recordings = _strongly_labelled(Path(reference), folder, options)
+        recordings = strongly_labelled(Path(reference), folder, options)
         truth: Events = {recording.name: recording.events or () for recording in recordings}
         classes = _classes(truth, classes, protocol)
-        scores, thresholds = _score(detector, recordings, classes), detector.thresholds
+        scores, thresholds = score_recordings(detector, recordings, classes), detector.thresholds
         seconds = seconds or {name: float(clip.times[-1]) for name, clip in scores.items()}
     elif isinstance(reference, Mapping):
         truth = reference
@@ -114,33 +113,33 @@ def tune(
     annotator: str | None = None,
 ) -> tuning.Tuning:
     """Choose each class's filter or boxes and threshold, and store them in the model, or in a copy at `output`."""
-    _check_numbers(0.2 if collar is None else collar, None, threads)
-    for method in methods or [""]:
+    check_numbers(0.2 if collar is None else collar, None, threads)
+    if not methods:
+        raise UsageError("there must be at least one method to try")
+    for method in methods:
         check_choice("methods", method, Method)
     source = model_folder(model)
     target = Path(output) if output else source
     if target.resolve() != source.resolve():
         check_vacant(target, overwrite=False)
-    elif source in NAMED_MODELS.values():
-        raise UsageError(f"{model} is part of harken; tune a copy of it with --output DIR")
+    elif source in map(named_folder, NAMED_MODELS):
+        raise UsageError(f"{model} is a named model; tune a copy of it with --output DIR")
     options = label_options(label_column, point_width, annotator)
-    recordings = _strongly_labelled(Path(reference), Path(audio) if audio else None, options)
+    recordings = strongly_labelled(Path(reference), Path(audio) if audio else None, options)
     detector = load(source, threads=threads)
     truth = {
         each.name: [event for event in each.events or () if not classes or event.label in classes]
         for each in recordings
     }
-    result = tuning.tune(truth, _score(detector.unfiltered(), recordings, classes), collar, methods)
-    if target.resolve() != source.resolve():
-        target.mkdir(parents=True, exist_ok=True)
-        for name in (GRAPH_FILE, WEIGHTS_FILE):
-            if (source / name).exists():
-                shutil.copyfile(source / name, target / name)
-    detector.description.tuned(result).write(target / DESCRIPTION_FILE)
+    result = tuning.tune(truth, score_recordings(detector.unfiltered(), recordings, classes), collar, methods)
+    if target.resolve() == source.resolve():
+        detector.description.tuned(result).write(target / DESCRIPTION_FILE)
+    else:
+        copy_model(source, target, detector.description.tuned(result))
     return result
 
 
-def _check_numbers(collar: float, threshold: float | None, threads: int | None) -> None:
+def check_numbers(collar: float, threshold: float | None, threads: int | None) -> None:
     if not 0 < collar < math.inf:
         raise UsageError("the collar must be a number of seconds above 0")
     if threshold is not None and not math.isfinite(threshold):
@@ -155,7 +154,7 @@ def _timed(labels: Labels, source: Location) -> Events:
     return labels.events
 
 
-def _strongly_labelled(source: Path, audio: Path | None, options: LabelOptions) -> list[Recording]:
+def strongly_labelled(source: Path, audio: Path | None, options: LabelOptions) -> list[Recording]:
     recordings = [recording for recording in read_set(source, audio, options) if recording.events is not None]
     if not recordings:
         raise LabelError(f"{source}: has weak labels, and scoring needs onsets and offsets")
@@ -180,14 +179,12 @@ def _read_reference(
 def _classes(reference: Events, classes: Sequence[str] | None, protocol: Protocol) -> Sequence[str] | None:
     if isinstance(classes, str):
         return [classes]
-    if not classes and protocol == "challenge":
-        present = {event.label for clip in reference.values() for event in clip}
-        if 2 * len(present & set(MAESTRO_CLASSES)) > len(present):
-            return MAESTRO_CLASSES
-    return classes
+    return classes or (challenge_classes(reference) if protocol == "challenge" else None)
 
 
-def _score(detector: Detector, recordings: Iterable[Recording], classes: Sequence[str] | None) -> dict[str, Scores]:
+def score_recordings(
+    detector: Detector, recordings: Iterable[Recording], classes: Sequence[str] | None
+) -> dict[str, Scores]:
     listed = list(recordings)
     for label in classes or sorted({label for recording in listed for label in recording.classes}):
         if label not in detector.classes:

@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from harken.api.arguments import Device, Location, check_choice, label_options
-from harken.api.models import load
-from harken.detection.detector import Detector
 from harken.detection.model import Precision, check_vacant
 from harken.errors import needs_train_extra
 
 Locations = Location | Sequence[Location]
 
-DEFAULT_RECIPE = "mat-sed-small"
+DEFAULT_RECIPE = "quick"
 
 
 def train(
@@ -22,7 +20,7 @@ def train(
     labelled: Locations = (),
     unlabelled: Locations = (),
     clips: Locations = (),
-    validation: Location | None = None,
+    validation: Locations | None = None,
     recipe: Location = DEFAULT_RECIPE,
     data: Location | None = None,
     encoder: Location | None = None,
@@ -34,8 +32,8 @@ def train(
     device: Device | None = None,
     precision: Precision = "auto",
     overwrite: bool = False,
-) -> Detector:
-    """Train a model into the folder `output`, or resume the same call, and return it ready to run.
+) -> None:
+    """Train a model into the folder `output`, or resume the same call.
 
     Sets given here take the place of the recipe's. `data` is the folder that the recipe's own paths start from,
     and `settings` replaces recipe settings by dotted key.
@@ -43,17 +41,17 @@ def train(
     check_choice("device", device or "cpu", Device)
     check_choice("precision", precision, Precision)
     check_vacant(Path(output), overwrite)
-    from harken.training.recipe import read_recipe
+    from harken.training.recipe_files import read_recipe
 
     overrides: dict[str, Any] = {}
     if labelled or clips:
         overrides["data"] = {"labelled": [{"labels": path} for path in _paths(labelled)], "clips": _paths(clips)}
     if unlabelled:
-        overrides["data.unlabelled"] = _paths(unlabelled)
+        overrides["data.unlabelled"] = [{"audio": path} for path in _paths(unlabelled)]
     if validation:
-        overrides["data.validation"] = {"labels": Path(validation).absolute()}
+        overrides["data.validation"] = [{"labels": path} for path in _paths(validation)]
     if data:
-        overrides["data.root"] = Path(data)
+        overrides["data.root"] = Path(data).absolute()
     for key, value in label_options(label_column, point_width, annotator).model_dump(exclude_none=True).items():
         overrides[f"data.{key}"] = value
     if encoder:
@@ -64,7 +62,6 @@ def train(
     with needs_train_extra("Training"):
         from harken.training import run
     run.train(resolved, Path(output), device, precision, restart=overwrite)
-    return load(Path(output))
 
 
 def _paths(locations: Locations) -> list[Path]:

@@ -20,12 +20,14 @@ app = App(
     version=lambda: metadata.version("harken"),
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 # Named by import path, so that a command's module loads only when it is called.
 app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
 app.command("harken.cli.train:train", name="train", help="Train a detector.")
 app.command("harken.cli.evaluate:evaluate", name="evaluate", help="Score a model, score files or detections.")
 app.command("harken.cli.tune:tune", name="tune", help="Fit a model's filters and thresholds to labelled audio.")
+app.command("harken.cli.ensemble:ensemble", name="ensemble", help="Join models into one.")
 app.command("harken.cli.import_:import_", name="import", help="Convert a published checkpoint.")
 
 

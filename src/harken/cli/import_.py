@@ -11,6 +11,8 @@ def import_(
     /,
     *,
     output: Path,
+    encoder: Path | None = None,
+    student: bool = False,
     precision: Precision = "auto",
     classes: Names = None,
     overwrite: bool = False,
@@ -20,16 +22,29 @@ def import_(
     Parameters
     ----------
     kind
-        mat-sed gives a detector, and passt an encoder to train from.
+        passt gives an encoder to train from, and the others a detector.
     checkpoint
         The file that the authors' code wrote.
     output
         The folder to write.
+    encoder
+        For dcase2024, the BEATs checkpoint that it was trained with.
+    student
+        For dcase2024, take the student and not the teacher.
     precision
         Of the ONNX graph. auto keeps int8 only as far as the scores stay the same.
     classes
-        The class names in output order, if they are not DESED's ten.
+        The class names in output order, if they are not the published ones.
     overwrite
         Replace a model in the output folder.
     """
-    import_checkpoint(kind, checkpoint, output, precision=precision, classes=classes, overwrite=overwrite)
+    import_checkpoint(
+        kind,
+        checkpoint,
+        output,
+        encoder=encoder,
+        student=student,
+        precision=precision,
+        classes=classes,
+        overwrite=overwrite,
+    )

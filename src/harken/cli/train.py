@@ -35,23 +35,23 @@ def train(
     output
         The model folder to write.
     labelled
-        A table X.tsv of strong or weak labels, with its audio in X/ or beside it. May be repeated.
+        A folder with a label file beside each recording, or a table X.tsv with its audio in X/. May be repeated.
     unlabelled
         A folder of recordings without labels. May be repeated.
     clips
         A folder of isolated sounds, one subfolder per class, to mix into scenes. May be repeated.
     validation
-        A strongly labelled table to validate on. If left out, some training recordings are held out.
+        A strongly labelled set to validate and tune on. If left out, some of the training audio is held out.
     recipe
         A built-in recipe or a TOML file.
     data
         The folder that the recipe's own paths start from, such as DESED's.
     encoder
-        passt, whisper-tiny, whisper-base, whisper-small or a path, in place of the recipe's.
+        whisper-tiny, whisper-base, whisper-small, passt, none or a path, in place of the recipe's.
     seed
         The seed of everything random.
     settings
-        Replace a recipe setting, as in stages.heads.steps=200. May be repeated.
+        Replace a recipe setting, as in stages.detection.steps=200. May be repeated.
     device
         Where to train. A GPU, if there is one, when left out.
     precision

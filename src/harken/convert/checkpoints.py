@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,33 +37,77 @@ _MAT_SED_NAMES = [
     (r"^at_adpater\.0\.frequency_att\.out_proj\.", "tagging_head.pool.output."),
     (r"^at_adpater\.1\.", "tagging_head.classifier."),
 ]
-_WHISPER_NAMES = [
+_FAIRSEQ_NAMES = [
     (r"^layers\.", "blocks."),
-    (r"^layer_norm\.", "norm."),
-    (r"^embed_positions\.weight$", "positions"),
-    (r"^conv1\.", "first_convolution."),
-    (r"^conv2\.", "second_convolution."),
     (r"\.self_attn_layer_norm\.", ".attention_norm."),
     (r"\.final_layer_norm\.", ".feed_forward_norm."),
     (r"\.self_attn\.out_proj\.", ".attention.output."),
     (r"\.fc1\.", ".feed_forward.expand."),
     (r"\.fc2\.", ".feed_forward.contract."),
 ]
+_WHISPER_NAMES = [
+    *_FAIRSEQ_NAMES,
+    (r"^layer_norm\.", "norm."),
+    (r"^embed_positions\.weight$", "positions"),
+    (r"^conv1\.", "first_convolution."),
+    (r"^conv2\.", "second_convolution."),
+]
+_BEATS_NAMES = [
+    *_FAIRSEQ_NAMES,
+    (r"^patch_embedding\.", "patches."),
+    (r"^layer_norm\.", "patch_norm."),
+    (r"^post_extract_proj\.", "projection."),
+    (r"^encoder\.pos_conv\.0\.", "position_convolution."),
+    (r"^encoder\.layer_norm\.", "input_norm."),
+    (r"\.self_attn\.grep_linear\.", ".attention.gate."),
+    (r"\.self_attn\.grep_a$", ".attention.gate_scale"),
+]
+_CRNN_NAMES = [
+    (r"^cnn\.cnn\.conv(\d)\.", r"blocks.\1.convolution."),
+    (r"^cnn\.cnn\.batchnorm(\d)\.", r"blocks.\1.norm."),
+    (r"^cnn\.cnn\.glu(\d)\.", r"blocks.\1."),
+    (r"^rnn\.rnn\.", "gru.recurrence."),
+    (r"^cat_tf\.", "merge."),
+    (r"^dense\.", "detection_head."),
+    (r"^dense_softmax\.", "attention_head."),
+]
+_FRAME_MN_NAMES = [
+    (r"^model\.frame_mn\.", ""),
+    (r"\.conc_se_layers\.0\.fc1\.", ".squeeze."),
+    (r"\.conc_se_layers\.0\.fc2\.", ".excite."),
+    (r"^strong_head\.", "detection_head."),
+]
+
+
+def read_container(path: Path) -> dict[str, Any]:
+    """A `torch.save` of a dictionary, read without running any code that it holds."""
+    if not path.is_file():
+        raise ModelError(f"{path}: no such file")
+    # Lightning's optimiser state holds NumPy numbers, under the name that NumPy 1 or NumPy 2 gives them.
+    scalar = np.float64(0).__reduce__()[0]
+    harmless: list[Any] = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+    harmless += [np.dtype, *(type(np.dtype(code)) for code in ("f8", "f4", "i8", "i4", "?"))]
+    try:
+        with torch.serialization.safe_globals(harmless):
+            contents = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as cause:  # A damaged file can fail anywhere in the unpickler.
+        raise ModelError(f"{path}: is damaged, or is not a PyTorch checkpoint that holds only tensors") from cause
+    if not isinstance(contents, dict):
+        raise ModelError(f"{path}: expected a mapping from names to tensors")
+    return contents
+
+
+def tensors_of(contents: Mapping[Any, Any], source: Path) -> Weights:
+    if not all(isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in contents.items()):
+        raise ModelError(f"{source}: expected a flat mapping from names to tensors")
+    return {
+        name.removeprefix("module."): tensor.float() if tensor.is_floating_point() else tensor
+        for name, tensor in contents.items()
+    }
 
 
 def read_checkpoint(path: Path) -> Weights:
-    """A `torch.save` of named tensors, read without running any code that it holds."""
-    if not path.is_file():
-        raise ModelError(f"{path}: no such file")
-    try:
-        contents = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as cause:  # A damaged file can fail anywhere in the unpickler.
-        raise ModelError(f"{path}: is damaged, or is not a PyTorch checkpoint that holds only tensors") from cause
-    if not isinstance(contents, dict) or not all(
-        isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in contents.items()
-    ):
-        raise ModelError(f"{path}: expected a flat mapping from names to tensors")
-    return {name.removeprefix("module."): tensor.float() for name, tensor in contents.items()}
+    return tensors_of(read_container(path), path)
 
 
 def under(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
@@ -97,11 +143,47 @@ def whisper_weights(published: Mapping[str, Tensor]) -> Weights:
     for convolution in ("conv1.weight", "conv2.weight"):
         weights[convolution] = weights[convolution].mT.flatten(1)
     for layer in range(count_layers("layers.", weights)):
-        attention, fused = f"layers.{layer}.self_attn.", f"layers.{layer}.attention.qkv."
+        attention = f"layers.{layer}.self_attn."
         weights[f"{attention}k_proj.bias"] = torch.zeros_like(weights[f"{attention}q_proj.bias"])
+    return _renamed(_with_fused_projections(weights), _WHISPER_NAMES)
+
+
+def beats_weights(published: Mapping[str, Tensor]) -> Weights:
+    """BEATs' tensors as an encoder's. A tagging head is dropped."""
+    weights = {
+        name.replace("encoder.layers.", "layers."): tensor
+        for name, tensor in published.items()
+        if not name.startswith("predictor.") and "relative_attention_bias" not in name
+    }
+    weights["distance_bias"] = published["encoder.layers.0.self_attn.relative_attention_bias.weight"]
+    # The position convolution is weight-normalised, under either of torch's two spellings.
+    spelling = ("weight_g", "weight_v")
+    if "encoder.pos_conv.0.weight_g" not in weights:
+        spelling = ("parametrizations.weight.original0", "parametrizations.weight.original1")
+    gain, direction = (weights.pop(f"encoder.pos_conv.0.{name}") for name in spelling)
+    weights["encoder.pos_conv.0.weight"] = gain * direction / direction.square().sum(dim=(0, 1), keepdim=True).sqrt()
+    weights |= {name: tensor.reshape(-1, 1) for name, tensor in weights.items() if name.endswith("grep_a")}
+    return _renamed(_with_fused_projections(weights), _BEATS_NAMES)
+
+
+def crnn_weights(published: Mapping[str, Tensor]) -> Weights:
+    """The DCASE 2024 baseline's student or teacher."""
+    gates = {name: tensor[..., None, None] for name, tensor in published.items() if name.endswith(".linear.weight")}
+    return _renamed({**published, **gates}, _CRNN_NAMES)
+
+
+def frame_mn_weights(published: Mapping[str, Tensor]) -> Weights:
+    return _renamed(
+        {name: tensor for name, tensor in published.items() if not name.startswith("weak_head.")}, _FRAME_MN_NAMES
+    )
+
+
+def _with_fused_projections(weights: Weights) -> Weights:
+    for layer in range(count_layers("layers.", weights)):
         for kind in ("weight", "bias"):
-            weights[fused + kind] = torch.cat([weights.pop(f"{attention}{part}_proj.{kind}") for part in "qkv"])
-    return _renamed(weights, _WHISPER_NAMES)
+            parts = [weights.pop(f"layers.{layer}.self_attn.{part}_proj.{kind}") for part in "qkv"]
+            weights[f"layers.{layer}.attention.qkv.{kind}"] = torch.cat(parts)
+    return weights
 
 
 def count_layers(prefix: str, weights: Mapping[str, Tensor]) -> int:
@@ -110,10 +192,10 @@ def count_layers(prefix: str, weights: Mapping[str, Tensor]) -> int:
 
 def describe_encoder(kind: EncoderKind, weights: Mapping[str, Tensor]) -> EncoderSettings:
     """An encoder's size, read from its tensors, with the taps that suit it."""
-    width, layers = len(weights["norm.weight"]), count_layers("blocks.", weights)
-    # MAT-SED taps the tenth of PaSST's twelve layers. Whisper's early layers are its best for sounds.
+    width, layers = len(weights["blocks.0.attention_norm.weight"]), count_layers("blocks.", weights)
+    # MAT-SED taps the tenth of twelve layers. Whisper's early layers are its best for sounds.
     early = min(layers, max(2, layers // 3))
-    taps = (max(1, layers * 10 // 12),) if kind == "passt" else tuple(range(1, early + 1))
+    taps = (max(1, layers * 10 // 12),) if kind != "whisper" else tuple(range(1, early + 1))
     return EncoderSettings(kind=kind, width=width, heads=max(1, width // _HEAD_WIDTH), layers=layers, taps=taps)
 
 

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnxruntime
@@ -52,7 +53,8 @@ def export_graph(network: nn.Module, window: int, path: Path) -> None:
     model = onnx.load(path)
     graph = model.graph
     # The exporter's notes hold stack traces, with paths from the computer that it ran on.
-    for item in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    items: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for item in items:
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
     used = {node.domain for node in graph.node}

@@ -1,26 +1,35 @@
 """Finding the pre-trained weights that training starts from."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
-import torch
 from safetensors import SafetensorError, safe_open
 
 from harken.convert import checkpoints
 from harken.convert.checkpoints import Weights, prefixed, under
+from harken.convert.downloads import check_digest, downloaded
 from harken.detection.model import ENCODER_FILE, WEIGHTS_FILE, EncoderDescription, read_description, read_stored
 from harken.detection.torch_engine import load_strictly, read_weights
 from harken.errors import HarkenError, ModelError, suggestion
+from harken.networks.beats import LONGEST_DISTANCE
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import EncoderSettings
-
-log = logging.getLogger(__name__)
+from harken.networks.trainable import Trainable
 
 PASST_URL = "https://github.com/kkoutini/PaSST/releases/download/v0.0.1-audioset/passt-s-f128-p16-s10-ap.476-swa.pt"
+BEATS_FILE, BEATS_PAGE = "BEATs_iter3_plus_AS2M.pt", "https://github.com/microsoft/unilm/tree/master/beats"
+_BEATS_SHA256 = "d43cbfad4d7b56381c061d7a24774f908d4d94c72961f6eb1d9090ff18cd8d34"
+# What the tensors' shapes cannot show.
+_BEATS_SETTINGS = {
+    "deep_norm": True,
+    "layer_norm_first": False,
+    "max_distance": LONGEST_DISTANCE,
+    "activation_fn": "gelu",
+}
 _WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
 _HUB_FILE = "model.safetensors"
 
@@ -44,7 +53,8 @@ class Pretrained:
             raise ModelError(f"{self.source}: has {whole.layers} layers, and the recipe needs {max(layers, *taps)}")
         return EncoderSettings.model_validate(whole.model_dump() | {"layers": layers, "taps": taps})
 
-    def load_into(self, network: MatSed) -> None:
+    def load_into(self, network: Trainable) -> None:
+        assert network.encoder is not None
         kept = network.encoder.settings.layers
         dropped = tuple(f"blocks.{layer}." for layer in range(kept, self.settings.layers))
         weights = {
@@ -54,24 +64,27 @@ class Pretrained:
             # The final norm belongs to the last layer, so an earlier one gets a fresh norm.
             weights |= prefixed("norm.", network.encoder.norm.state_dict())
         load_strictly(network.encoder, weights, self.source)
-        if context := under("context.", self.weights):
+        if isinstance(network, MatSed) and (context := under("context.", self.weights)):
             load_strictly(network.context, context, self.source)
 
 
 def find_pretrained(source: str) -> Pretrained:
-    """`passt`, a Whisper's name, a PaSST checkpoint, a Hugging Face folder, or one of our own folders."""
+    """`passt`, a Whisper's name, a PaSST or BEATs checkpoint, a Hugging Face folder, or one of our own folders."""
     path = Path(source)
     if source == "passt" and not (path / ENCODER_FILE).is_file():
-        return read_passt(_download_passt())
+        return _download_passt()
     if source.removeprefix("openai/") in _WHISPERS and not path.exists():
         return _read_whisper(_download_whisper(f"openai/{source.removeprefix('openai/')}"), source)
+    if path.name == BEATS_FILE and not path.exists():
+        raise ModelError(f"{source}: no such file; download it from {BEATS_PAGE} and pass its path as --encoder")
     if not path.exists():
         known = ("passt", *_WHISPERS)
         raise ModelError(f"{source}: is not a file, a folder or one of {', '.join(known)}{suggestion(source, known)}")
     if path.suffix == ".safetensors" or (path / _HUB_FILE).is_file():
         return _read_whisper(path if path.is_file() else path / _HUB_FILE, source)
     if path.is_file():
-        return read_passt(path)
+        contents = checkpoints.read_container(path)
+        return read_beats(path, contents) if "cfg" in contents else read_passt(path, contents)
     if (path / ENCODER_FILE).is_file():
         settings = read_stored(path / ENCODER_FILE, EncoderDescription).encoder
         return Pretrained(source, settings, read_weights(path / WEIGHTS_FILE))
@@ -94,10 +107,21 @@ def expecting(kind: str, source: Path | str) -> Iterator[None]:
         raise ModelError(f"{source}: is damaged, or is not a {kind} checkpoint") from cause
 
 
-def read_passt(path: Path) -> Pretrained:
+def read_passt(path: Path, contents: dict[str, Any]) -> Pretrained:
     with expecting("PaSST", path):
-        weights = checkpoints.passt_weights(checkpoints.read_checkpoint(path))
+        weights = checkpoints.passt_weights(checkpoints.tensors_of(contents, path))
         return Pretrained(str(path), checkpoints.describe_encoder("passt", weights), prefixed("encoder.", weights))
+
+
+def read_beats(path: Path, contents: dict[str, Any]) -> Pretrained:
+    if path.name == BEATS_FILE:
+        check_digest(path, _BEATS_SHA256)
+    with expecting("BEATs", path):
+        for name, value in _BEATS_SETTINGS.items():
+            if contents["cfg"].get(name, value) != value:
+                raise ModelError(f"{path}: has {name} = {contents['cfg'][name]}, and harken's BEATs has {value}")
+        weights = checkpoints.beats_weights(checkpoints.tensors_of(contents["model"], path))
+        return Pretrained(str(path), checkpoints.describe_encoder("beats", weights), prefixed("encoder.", weights))
 
 
 def _read_whisper(path: Path, source: str) -> Pretrained:
@@ -118,21 +142,6 @@ def _download_whisper(repository: str) -> Path:
         ) from cause
 
 
-def _download_passt() -> Path:
-    # PaSST's own package keeps the file here too, so one download serves both.
-    path = Path(torch.hub.get_dir(), "checkpoints", PASST_URL.rpartition("/")[2])
-    if not path.is_file():
-        log.info("Downloading %s", PASST_URL)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            torch.hub.download_url_to_file(PASST_URL, str(path))
-        except OSError as cause:
-            raise ModelError(
-                f"{PASST_URL}: could not be downloaded ({cause}); fetch it yourself and pass its path as --encoder"
-            ) from cause
-    try:
-        checkpoints.read_checkpoint(path)
-    except ModelError as cause:
-        path.unlink()  # Or a download that was cut short would be found again on every run.
-        raise ModelError(f"{PASST_URL}: the download was incomplete; run the command again") from cause
-    return path
+def _download_passt() -> Pretrained:
+    with downloaded(PASST_URL, "pass its path as --encoder", keep=True) as path:
+        return read_passt(path, checkpoints.read_container(path))

@@ -33,9 +33,11 @@ class Verdict:
 Trial = Callable[[Detector], Callable[[Detector], Verdict]]
 
 
-def psds_trial(psds1: Callable[[Detector], float]) -> Trial:
+def psds_trial(psds1: Callable[[Detector], float], otherwise: Trial) -> Trial:
     def prepare(exact: Detector) -> Callable[[Detector], Verdict]:
         before = psds1(exact)
+        if before <= MOST_PSDS_LOST:
+            return otherwise(exact)  # A score with no room to fall would pass anything.
 
         def judge(rival: Detector) -> Verdict:
             after = psds1(rival)
@@ -46,11 +48,13 @@ def psds_trial(psds1: Callable[[Detector], float]) -> Trial:
     return prepare
 
 
-def steadiness_trial(recordings: Sequence[Audio]) -> Trial:
+def steadiness_trial(recordings: Sequence[Audio], sample_rate: int | None = None) -> Trial:
     """For audio without labels: nearly all the scores that matter must stay close."""
 
     def scores(detector: Detector) -> np.ndarray:
-        return np.concatenate([detector.using(postprocess="none").score(audio).values for audio in recordings])
+        return np.concatenate(
+            [detector.using(postprocess="none").score(audio, sample_rate).values for audio in recordings]
+        )
 
     def prepare(exact: Detector) -> Callable[[Detector], Verdict]:
         before = scores(exact)

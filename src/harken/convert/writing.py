@@ -2,8 +2,9 @@
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors.torch import save
@@ -34,15 +35,22 @@ def write_model(
     precision: Precision,
     trial: quantise.Trial,
     probe: Audio,
+    finish: Callable[[Detector], Description] = lambda detector: detector.description,
 ) -> Description:
-    """Export a network and store it, in int8 as far as `trial` allows. `probe` is typical audio."""
+    """Export a network and store it, in int8 as far as `trial` allows. `probe` is typical audio.
+
+    `finish` sees the model as users will run it, and gives the description to store.
+    """
     with _staging(folder) as staging:
         _write_weights(network.state_dict(), staging)
         log.info("Exporting to ONNX")
         export_graph(network.cpu(), description.timing.window, staging / GRAPH_FILE)
+        detector = Detector.of(OnnxEngine(staging / GRAPH_FILE), description)
         if precision != "float32":
-            description = _try_int8(staging / GRAPH_FILE, description, precision == "int8", trial, probe)
+            detector = _try_int8(staging / GRAPH_FILE, detector, precision == "int8", trial, probe)
+        description = finish(detector)
         description.write(staging / DESCRIPTION_FILE)
+    log.info("Wrote %s", folder)
     return description
 
 
@@ -52,22 +60,22 @@ def write_encoder(folder: Path, weights: Mapping[str, Tensor], description: Enco
         description.write(staging / ENCODER_FILE)
 
 
-def _try_int8(graph: Path, description: Description, forced: bool, trial: quantise.Trial, probe: Audio) -> Description:
-    judge = trial(Detector.of(OnnxEngine(graph), description))
-    rival = graph.with_name("int8.onnx")
-    precision = "float32"
-    for quantised, layers in quantise.attempts(graph, rival, probe, description.timing):
-        verdict = judge(Detector.of(OnnxEngine(rival), description))
+def _try_int8(graph: Path, exact: Detector, forced: bool, trial: quantise.Trial, probe: Audio) -> Detector:
+    judge, description = trial(exact), exact.description
+    rival_graph, kept, precision = graph.with_name("int8.onnx"), exact, "float32"
+    for quantised, layers in quantise.attempts(graph, rival_graph, probe, description.timing):
+        rival = Detector.of(OnnxEngine(rival_graph), description)
+        verdict = judge(rival)
         finding = f"{quantised} of {layers} layers in int8: {verdict.evidence}"
         log.info("%s", finding)
         if verdict.passed or forced:
-            rival.replace(graph)
-            precision = "int8" if quantised == layers else "mixed"
+            rival_graph.replace(graph)
+            kept, precision = rival, "int8" if quantised == layers else "mixed"
             break
     else:
         log.info("Keeping float32")
-    provenance = description.provenance | {"int8_check": finding}
-    return description.model_copy(update={"precision": precision, "provenance": provenance})
+    changes = {"precision": precision, "provenance": description.provenance | {"int8_check": finding}}
+    return replace(kept, description=description.model_copy(update=changes))
 
 
 def _write_weights(weights: Mapping[str, Tensor], folder: Path) -> None:

@@ -30,7 +30,7 @@ def list_jobs(paths: Sequence[Path]) -> list[Job]:
         files |= {Path(os.path.abspath(file)): file for file in found}  # noqa: PTH100
         if path.exists():
             roots.append(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100
-    root = os.path.commonpath(roots or [Path.cwd()])
+    root = os.path.commonpath(roots or [str(Path.cwd())])
     names = [Path(os.path.relpath(file, root)).as_posix() for file in files]
     ids = Counter(recording_id(name).casefold() for name in names)
     return [

@@ -1,14 +1,14 @@
 """The detector: audio in, scores and events out, in memory that does not grow with the recording."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import ValidationError
 
-from harken.audio import Audio, Samples, stream
+from harken.audio import Audio, Mono, Samples, open_mono
 from harken.detection.engines import Engine
+from harken.detection.ensemble import aligned, finest
 from harken.detection.model import Description, Timing
 from harken.detection.windows import cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError, suggestion
@@ -23,10 +23,12 @@ from harken.settings import explain
 class Detector:
     """A model that is ready to run. Get one from `harken.load`."""
 
-    engine: Engine
+    # None for an ensemble, which has members.
+    engine: Engine | None
     description: Description
     # The classes that it reports, which may be fewer than the model has.
     classes: tuple[str, ...]
+    members: tuple["Detector", ...] = ()
 
     @classmethod
     def of(cls, engine: Engine, description: Description) -> "Detector":
@@ -64,12 +66,13 @@ class Detector:
         except ValidationError as cause:
             raise UsageError(explain(cause)) from cause
         description = self.description.model_copy(update={"postprocessing": postprocessing, "timing": timing})
-        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)))
+        members = tuple(member.using(overlap=overlap) for member in self.members)
+        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)), members)
 
     def unfiltered(self) -> "Detector":
         """A detector whose scores are what the filters or boxes would be given."""
         bare = Postprocessing(weak_mask=self.description.postprocessing.weak_mask, default=Rule(method="none"))
-        return Detector(self.engine, self.description.model_copy(update={"postprocessing": bare}), self.classes)
+        return replace(self, description=self.description.model_copy(update={"postprocessing": bare}))
 
     @property
     def thresholds(self) -> dict[str, float]:
@@ -79,38 +82,56 @@ class Detector:
         self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
     ) -> Iterator[Scores]:
         """The same scores as `score`, in consecutive pieces, as they become known."""
-        timing, postprocessing = self.description.timing, self.description.postprocessing
-        name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else "the array"
-        columns = [self.description.classes.index(label) for label in self.classes]
-        samples = frames = 0
-
-        def counted_blocks() -> Iterator[Samples]:
-            nonlocal samples
-            for block in stream(audio, timing.sample_rate, sample_rate=sample_rate, channel=channel):
-                samples += len(block)
-                yield block
-
-        def score_window(window: Samples) -> Floats:
-            return self._score_window(window, postprocessing, name)[:, columns]
-
-        stitched = stitch(cut_windows(counted_blocks(), timing), score_window)
-        rules = [postprocessing.rule(label) for label in self.classes]
-        for values in clean(stitched, rules, timing.frame_seconds):
-            edges = np.minimum(np.arange(frames, frames + len(values) + 1) * timing.frame, samples)
-            frames += len(values)
-            yield Scores(values, edges / timing.sample_rate, self.classes)
+        return self.score_stream(open_mono(audio, sample_rate, channel))
 
     def cut(self, pieces: Iterable[Scores]) -> list[Event]:
         """The events in one recording's scores."""
         return in_time_order(cut_events(pieces, list(self.thresholds.values())))
 
-    def _score_window(self, window: Samples, postprocessing: Postprocessing, name: str) -> Floats:
+    def score_stream(self, mono: Mono) -> Iterator[Scores]:
+        timing, frames, end = self.description.timing, 0, 0.0
+
+        def raw_blocks() -> Iterator[Floats]:
+            nonlocal end
+            for block, end in self._blended(mono) if self.members else self._stitched(mono):  # noqa: B007 (read below)
+                yield block
+
+        rules = [self.description.postprocessing.rule(label) for label in self.classes]
+        for values in clean(raw_blocks(), rules, timing.frame_seconds):
+            edges = np.arange(frames, frames + len(values) + 1) * timing.frame / timing.sample_rate
+            frames += len(values)
+            yield Scores(values, np.minimum(edges, end), self.classes)
+
+    def _stitched(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
+        """Blocks of the network's scores, each with the seconds of audio read so far."""
+        timing, samples = self.description.timing, 0
+        columns = [self.description.classes.index(label) for label in self.classes]
+
+        def counted_blocks() -> Iterator[Samples]:
+            nonlocal samples
+            for block in mono.at(timing.sample_rate):
+                samples += len(block)
+                yield block
+
+        windows = cut_windows(counted_blocks(), timing)
+        for block in stitch(windows, lambda window: self._score_window(window, mono.name)[:, columns]):
+            yield block, samples / timing.sample_rate
+
+    def _blended(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
+        method: Method | None = None if self.description.postprocessing.weak_mask else "none"
+        members = [member.unfiltered().using(classes=self.classes, postprocess=method) for member in self.members]
+        streams = [member.score_stream(copy) for member, copy in zip(members, mono.copies(len(members)), strict=True)]
+        for stacked, times in aligned(streams, finest(member.description for member in members)):
+            yield stacked @ np.array(self.description.members, np.float32), times[-1]
+
+    def _score_window(self, window: Samples, name: str) -> Floats:
         shape = (self.description.timing.frames, len(self.description.classes))
         if not window.any():
             return np.zeros(shape, np.float32)  # Digital silence holds no sound, whatever a network makes of it.
+        assert self.engine is not None
         frames, clip = self.engine(window)
         if frames.shape != shape:
             raise ModelError(f"the network gives scores of shape {frames.shape}, and model.json says {shape}")
         if np.isnan(frames).any():
             raise AudioError(f"{name}: the network gave NaN scores, on samples as large as {abs(window).max():.3g}")
-        return frames * clip if postprocessing.weak_mask else frames
+        return frames * clip if self.description.postprocessing.weak_mask else frames

@@ -1,6 +1,7 @@
 """A model folder: `model.json`, `model.onnx` and `weights.safetensors`."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -8,15 +9,15 @@ from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_
 
 from harken.errors import ModelError
 from harken.files import replacing
-from harken.networks.settings import SAMPLE_RATES, EncoderSettings, MatSedSettings
+from harken.networks.settings import AnySettings, EncoderSettings, NetworkSettings, sample_rate
 from harken.postprocess.settings import Postprocessing
-from harken.settings import Settings, explain
+from harken.settings import Fraction, Settings, explain
 
 if TYPE_CHECKING:
     from harken.postprocess.tuning import Tuning
 
 DESCRIPTION_FILE, GRAPH_FILE, WEIGHTS_FILE = "model.json", "model.onnx", "weights.safetensors"
-ENCODER_FILE = "encoder.json"
+ENCODER_FILE, MEMBERS_FOLDER = "encoder.json", "members"
 FORMAT = 1
 PACKAGE_DATA = Path(__file__).parent.parent / "data"
 EXAMPLE = PACKAGE_DATA / "example.ogg"
@@ -43,17 +44,15 @@ class Timing(Settings):
 
     @model_validator(mode="after")
     def _advances(self) -> Self:
-        if self.window % self.frame:
-            raise ValueError("the window must be a whole number of frames")
         if self.overlap + self.frame > self.window:
             raise ValueError("the overlap must be at least a frame shorter than the window")
         return self
 
     @classmethod
-    def of(cls, encoder: EncoderSettings, network: MatSedSettings) -> Self:
-        rate = SAMPLE_RATES[encoder.kind]
+    def of(cls, encoder: EncoderSettings | None, network: NetworkSettings) -> Self:
+        rate = sample_rate(encoder)
         window, frame, overlap = (round(rate * time) for time in (network.window, network.frame, network.overlap))
-        return cls(sample_rate=rate, window=window, frame=frame, overlap=overlap)
+        return cls(sample_rate=round(rate * network.time_expansion), window=window, frame=frame, overlap=overlap)
 
 
 class Stored(Settings):
@@ -74,7 +73,9 @@ class Description(Stored):
     timing: Timing
     # Both are absent from a model that is only an ONNX graph from elsewhere.
     encoder: EncoderSettings | None = None
-    network: MatSedSettings | None = None
+    network: AnySettings | None = None
+    # An ensemble's weights. Member i is the model in `members/i`, and `timing` is the finest member's.
+    members: tuple[Fraction, ...] = ()
     precision: Literal["float32", "mixed", "int8"] = "float32"
     postprocessing: Postprocessing = Postprocessing()
 
@@ -89,6 +90,8 @@ class Description(Stored):
     def _names_each_class_once(self) -> Self:
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("a class is named twice")
+        if self.network:
+            self.network.check_encoder(self.encoder.kind if self.encoder else None)
         if unknown := self.postprocessing.classes.keys() - set(self.classes):
             raise ValueError(f"postprocessing names {min(unknown)!r}, which is not one of the classes")
         return self
@@ -122,6 +125,21 @@ def read_description(folder: Path) -> Description:
     if (folder / ENCODER_FILE).is_file():
         raise ModelError(f"{folder}: is an encoder, not a detector; train one with: harken train --encoder {folder}")
     raise ModelError(f"{folder}: is not a model folder, as it has no {DESCRIPTION_FILE}")
+
+
+def copy_model(source: Path, target: Path, description: Description) -> None:
+    """Copy a model's network, under a description that may differ from its own."""
+    target.mkdir(parents=True, exist_ok=True)
+    for name in (GRAPH_FILE, WEIGHTS_FILE):
+        if (source / name).exists():
+            shutil.copyfile(source / name, target / name)
+    for member, copy in zip(member_folders(source, description), member_folders(target, description), strict=True):
+        copy_model(member, copy, read_description(member))
+    description.write(target / DESCRIPTION_FILE)
+
+
+def member_folders(folder: Path, description: Description) -> list[Path]:
+    return [folder / MEMBERS_FOLDER / str(index) for index in range(len(description.members))]
 
 
 def check_vacant(folder: Path, overwrite: bool) -> None:

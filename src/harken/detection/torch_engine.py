@@ -12,7 +12,7 @@ from harken.audio import Samples
 from harken.detection.model import WEIGHTS_FILE, Description
 from harken.errors import ModelError, some_of
 from harken.events import Floats
-from harken.networks.mat_sed import MatSed
+from harken.networks.building import build_network
 
 
 class TorchEngine:
@@ -34,10 +34,10 @@ def open_engine(folder: Path, description: Description, device: str, threads: in
     return TorchEngine(load_network(folder, description).to(device))
 
 
-def load_network(folder: Path, description: Description) -> MatSed:
-    if description.encoder is None or description.network is None:
+def load_network(folder: Path, description: Description) -> nn.Module:
+    if description.network is None:
         raise ModelError(f"{folder}: does not describe its network, so it runs on ONNX only")
-    network = MatSed(description.encoder, description.network, len(description.classes))
+    network = build_network(description.encoder, description.network, len(description.classes))
     load_strictly(network, read_weights(folder / WEIGHTS_FILE), folder / WEIGHTS_FILE)
     return network
 

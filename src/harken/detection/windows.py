@@ -38,7 +38,8 @@ def cut_windows(blocks: Iterable[Samples], timing: Timing) -> Iterator[Window]:
             yield window(start, start + hop)
             start += hop
     if seen:
-        frames = -(-seen // timing.frame)
+        # A window that is no whole number of frames leaves a sliver, which is not worth a window of its own.
+        frames = min(-(-seen // timing.frame), start + timing.frames)
         # The last window moves back to end with the recording, so that it hears audio and not padding.
         yield window(max(0, frames - timing.frames), frames)
 

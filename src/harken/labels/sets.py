@@ -5,7 +5,7 @@ import logging
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -28,14 +28,12 @@ class Recording:
     tags: frozenset[str] | None = None
     # The frequency bounds in Hz of the events that state them.
     bands: tuple[tuple[float, float], ...] = ()
+    # The classes that were looked for, or None for all of them.
+    annotated: frozenset[str] | None = None
 
     @property
     def classes(self) -> set[str]:
         return {event.label for event in self.events or ()} | set(self.tags or ())
-
-    @property
-    def labelled(self) -> bool:
-        return self.events is not None or self.tags is not None
 
 
 def read_set(source: Path, audio: Path | None = None, options: LabelOptions | None = None) -> list[Recording]:
@@ -96,11 +94,11 @@ def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dic
 
     @functools.cache
     def by_id(folder: Path) -> dict[str, list[Path]]:
-        files = defaultdict(list)
-        for file in sorted(folder.iterdir()) if folder.is_dir() else ():
-            if is_audio_name(file.name):
-                files[unicodedata.normalize("NFC", recording_id(file.name))].append(file)
-        return files
+        return _by_id(sorted(folder.iterdir()) if folder.is_dir() else ())
+
+    @functools.cache
+    def anywhere(folder: Path) -> dict[str, list[Path]]:
+        return _by_id(find_recordings(folder) if folder.is_dir() else ())
 
     def find(folder: Path, name: str) -> Path | None:
         for spelling in _spellings(name):
@@ -111,7 +109,9 @@ def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dic
                 raise LabelError(f"{source}: {name!r} could be {some_of(file.name for file in matches)}")
             if matches:
                 return matches[0]
-        return None
+        # An audio folder that was named apart may be arranged differently from the labels.
+        matches = anywhere(folder).get(recording_id(PurePosixPath(name).name), []) if audio else []
+        return matches[0] if len(matches) == 1 else None
 
     for folder in _audio_folders(source, audio):
         if found := {name: path for name in labels.names if (path := find(folder, name))}:
@@ -121,6 +121,14 @@ def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dic
                     raise LabelError(f"{source}: {owners[path]!r} and {name!r} both mean {path}")
             return found
     return {}
+
+
+def _by_id(files: Iterable[Path]) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for file in files:
+        if is_audio_name(file.name):
+            found[unicodedata.normalize("NFC", recording_id(file.name))].append(file)
+    return found
 
 
 def _audio_folders(source: Path, audio: Path | None) -> list[Path]:

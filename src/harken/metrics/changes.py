@@ -45,7 +45,7 @@ class Changes(NamedTuple):
 
     def curve(self) -> Curve:
         """Equal scores switch on together, across clips too."""
-        scores, amounts, bounds = self.scores, self.amounts, [0, len(self.scores)]
+        scores, amounts, bounds = self.scores, self.amounts, np.array([0, len(self.scores)])
         if len(scores) > 2 * _SORTED_AT_ONCE:
             # One sort of it all would wait on memory. Dealt into ranges first, each sort stays in the cache.
             ranges = min(len(scores) // _SORTED_AT_ONCE, 512)
@@ -66,7 +66,7 @@ class Changes(NamedTuple):
 
 
 @njit(cache=True, nogil=True, inline="always")
-def first_above(values: Floats, low: int, high: int, limit: float) -> int:
+def first_above(values: Floats | Integers, low: int, high: int, limit: float) -> int:
     """The first index in [low, high) whose sorted value is above the limit, or `high`."""
     size = high - low
     while size > 1:  # Written so that it compiles without branches.

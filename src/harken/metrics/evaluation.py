@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from harken.events import Floats
+from harken.events import Event, Floats
 from harken.metrics import psds
 from harken.metrics.bootstrap import DRAWS, Bootstrap, interval
 from harken.metrics.collar import OFFSET_SHARE
@@ -30,6 +30,12 @@ MAESTRO_CLASSES = (
 _PSDS = ("psds1", "psds2", "psds1_operating_points", "psds2_operating_points")
 _F1 = ("event_f1", "segment_f1", "intersection_f1", "best_event_f1", "best_segment_f1", "best_segment_f1_mean_pooled")
 _OTHER_MEANS = ("mpauc", "mauc", "mpauc_max_pooled", "mauc_max_pooled", "event_error_rate", "segment_error_rate")
+
+
+def challenge_classes(reference: Mapping[str, Sequence[Event]]) -> Sequence[str] | None:
+    """The classes that the challenge scores, if the reference is MAESTRO's."""
+    present = {event.label for clip in reference.values() for event in clip}
+    return MAESTRO_CLASSES if 2 * len(present & set(MAESTRO_CLASSES)) > len(present) else None
 
 
 def evaluate_corpus(

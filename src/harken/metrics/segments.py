@@ -36,7 +36,9 @@ class Segments:
         return Changes(scores.astype(np.float64), amounts, self._clips)
 
 
-def roc_area(hits: Floats, false_alarms: Floats, positives: Floats, negatives: Floats, limit: float) -> Floats:
+def roc_area(
+    hits: Floats, false_alarms: Floats, positives: Floats | float, negatives: Floats | float, limit: float
+) -> Floats:
     """The mean height of the ROC staircase up to a false positive rate. Curves run along the last axis."""
     rates = np.minimum(false_alarms / np.expand_dims(negatives, -1), limit)
     return (np.diff(rates, append=limit, axis=-1) * hits).sum(axis=-1) / positives / limit

@@ -145,7 +145,7 @@ class Tally:
         self.segment_errors = np.stack([positive & ~active, ~positive & active])
         if isinstance(system, Detections) or not positives:
             return
-        negatives = np.float64(segments.count - positives)
+        negatives = segments.count - positives
         for area_suffix, f1_suffix, pooled in (
             ("_max_pooled", "", changes),
             ("", "_mean_pooled", segments.changes(mean, positive)),
@@ -153,11 +153,13 @@ class Tally:
             curve = pooled.curve()
             self._best_f1(f"best_segment_f1{f1_suffix}", curve, positives)
             for name, limit in (("mpauc", PARTIAL_FALSE_POSITIVE_RATE), ("mauc", 1.0)):
-                area = roc_area(curve.hits, curve.false_alarms, np.float64(positives), negatives, limit)
+                area = roc_area(curve.hits, curve.false_alarms, positives, negatives, limit)
                 self.figures[name + area_suffix] = float(area)
         if draw := self._bootstrap:
             hits_at, false_at, _ = draw.counts(pooled, roc_corners(curve, 3 * PARTIAL_FALSE_POSITIVE_RATE * negatives))
-            self.draws["mpauc"] = roc_area(hits_at, false_at, *map(draw.total, by_clip), PARTIAL_FALSE_POSITIVE_RATE)
+            self.draws["mpauc"] = roc_area(
+                hits_at, false_at, draw.total(by_clip[0]), draw.total(by_clip[1]), PARTIAL_FALSE_POSITIVE_RATE
+            )
 
     def _f1(self, name: str, changes: Changes, references_by_clip: NDArray[np.intp]) -> tuple[float, float, float]:
         hits, false_alarms, _ = changes.at(self._threshold).tolist()

@@ -80,20 +80,22 @@ class _ConvolutionModule(nn.Module):
         return self.output(functional.silu(self.norm(mixed)))
 
 
-class Gru(nn.Module):
-    def __init__(self, settings: ContextSettings, frames: int) -> None:
+class BidirectionalGru(nn.Module):
+    def __init__(self, input_width: int, width: int, layers: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.recurrence = nn.GRU(
-            settings.width,
-            settings.width // 2,
-            settings.layers,
-            batch_first=True,
-            bidirectional=True,
-            dropout=settings.dropout if settings.layers > 1 else 0.0,
+            input_width, width, layers, batch_first=True, bidirectional=True, dropout=dropout if layers > 1 else 0.0
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        return self.recurrence(features)[0]
+        # Its steps are too small to gain from half precision, and errors would build up along them.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.recurrence(features.float())[0]
+
+
+class Gru(BidirectionalGru):
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__(settings.width, settings.width // 2, settings.layers, settings.dropout)
 
 
 _NETWORKS = {"relative": RelativeTransformer, "absolute": AbsoluteTransformer, "conformer": Conformer, "gru": Gru}

@@ -1,7 +1,8 @@
 """From an encoder's tokens to one feature vector per frame, for a whole window or from local ones."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,13 +21,36 @@ class FrequencyPool(nn.Module):
 
     def forward(self, grids: Sequence[Tensor]) -> Tensor:
         """Map each layer's (batch, rows, columns, width) to one (batch, columns, width)."""
-        layers = [norm(grid) for norm, grid in zip(self.norms, grids, strict=True)]
-        # The mean of a single row would cost a copy, forwards and backwards.
-        layers = [layer.mean(dim=1) if layer.shape[1] > 1 else layer.squeeze(1) for layer in layers]
+        return self._mix([_mean_of_rows(norm(grid)) for norm, grid in zip(self.norms, grids, strict=True)])
+
+    def finish(self, standardised: Tensor) -> Tensor:
+        """The same for (batch, frames, layers, width) from `standardise`: gains and biases commute with means."""
+        layers: Iterable[tuple[Any, Tensor]] = zip(self.norms, standardised.unbind(dim=2), strict=False)
+        return self._mix([torch.addcmul(norm.bias, layer, norm.weight) for norm, layer in layers])
+
+    def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         if self.layer_logits is None:
             return layers[0]
         weighted = [weight * layer for weight, layer in zip(self.layer_logits.softmax(0), layers, strict=True)]
         return sum(weighted[1:], start=weighted[0])
+
+
+def standardise(grid: Tensor) -> Tensor:
+    """The part of frequency pooling that learns nothing."""
+    return _mean_of_rows(functional.layer_norm(grid, grid.shape[-1:]))
+
+
+def _mean_of_rows(grid: Tensor) -> Tensor:
+    # The mean of a single row would cost a copy, forwards and backwards.
+    return grid.mean(dim=1) if grid.shape[1] > 1 else grid.squeeze(1)
+
+
+def pool_tokens(tokens: Tensor, rows: int) -> Tensor:
+    """Average (batch, tokens, width) into rows of about equal shares, which overlap where a token straddles two."""
+    count, row = tokens.shape[1], torch.arange(rows, device=tokens.device)[:, None]
+    index = torch.arange(count, device=tokens.device)
+    members = ((index + 1) * rows > count * row) & (index * rows < count * (row + 1))
+    return (members / members.sum(dim=1, keepdim=True)).to(tokens.dtype) @ tokens
 
 
 def extend(features: Tensor, steps: int) -> Tensor:

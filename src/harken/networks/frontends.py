@@ -11,21 +11,15 @@ from harken.networks.settings import MEL_HOP, SAMPLE_RATES
 
 
 class FrontEnd(nn.Module, ABC):
-    """Maps (batch, samples) to (batch, bands, spectra), with one spectrum per 10 ms."""
+    """Maps (batch, samples) to (batch, bands, spectra)."""
 
     # How far the output moves when the power rises by one decibel.
     units_per_decibel: float
-    basis: Tensor
     filters: Tensor
 
-    def __init__(self, sample_rate: int, window: Tensor, fft_size: int, filters: Tensor) -> None:
+    def __init__(self, hop: int, filters: Tensor) -> None:
         super().__init__()
-        self.hop = round(sample_rate * MEL_HOP)
-        # A plain matrix product, because ONNX Runtime runs that faster than its own STFT.
-        time = torch.arange(len(window), dtype=torch.float64)
-        phase = 2 * math.pi / fft_size * torch.arange(fft_size // 2 + 1)[:, None].double() * time
-        basis = torch.cat([phase.cos(), phase.sin()]) * window
-        self.register_buffer("basis", basis[:, None].float(), persistent=False)
+        self.hop = hop
         self.register_buffer("filters", filters.float(), persistent=False)
 
     def forward(self, waveform: Tensor, jitter: bool = False) -> Tensor:
@@ -37,20 +31,30 @@ class FrontEnd(nn.Module, ABC):
     @abstractmethod
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor: ...
 
-    def power(self, waveform: Tensor) -> Tensor:
-        """Centred power spectra: (batch, bins, spectra)."""
+
+class _ShortSpectra(FrontEnd):
+    """A spectrum every 10 ms, as a plain matrix product: ONNX Runtime runs that faster than its own STFT."""
+
+    basis: Tensor
+
+    def __init__(self, sample_rate: int, basis: Tensor, filters: Tensor) -> None:
+        super().__init__(round(sample_rate * MEL_HOP), filters)
+        self.register_buffer("basis", basis[:, None].float(), persistent=False)
+
+    def power(self, waveform: Tensor, centred: bool = True) -> Tensor:
+        """(batch, bins, spectra)."""
         margin = self.basis.shape[-1] // 2
-        padded = functional.pad(waveform[:, None], (margin, margin), mode="reflect")
+        padded = functional.pad(waveform[:, None], (margin, margin), mode="reflect") if centred else waveform[:, None]
         real, imaginary = functional.conv1d(padded, self.basis, stride=self.hop).chunk(2, dim=1)
         return real * real + imaginary * imaginary
 
 
-class PasstFrontEnd(FrontEnd):
+class PasstFrontEnd(_ShortSpectra):
     units_per_decibel = math.log(10) / 10 / 5
 
     def __init__(self, window_name: str = "hann", normalise_peak: bool = True) -> None:
-        window = _WINDOWS[window_name](800, periodic=False, dtype=torch.float64)
-        super().__init__(SAMPLE_RATES["passt"], window, 1024, _kaldi_filters(0, 15_000))
+        basis = _fourier_basis(_window(window_name, 800), 1024)
+        super().__init__(SAMPLE_RATES["passt"], basis, _kaldi_filters(0, 15_000, 513))
         self.normalise_peak = normalise_peak
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
@@ -59,24 +63,80 @@ class PasstFrontEnd(FrontEnd):
         filters = self.filters
         if jitter:
             low, high = int(torch.randint(0, 10, ())), int(torch.randint(14_001, 16_001, ()))
-            filters = _kaldi_filters(low, high).to(filters)
-        power = self.power(waveform[:, 1:] - 0.97 * waveform[:, :-1])
-        return ((filters @ power + 1e-5).log() + 4.5) / 5
+            filters = _kaldi_filters(low, high, 513).to(filters)
+        return ((filters @ self.power(_emphasised(waveform)) + 1e-5).log() + 4.5) / 5
 
 
-class WhisperFrontEnd(FrontEnd):
+class WhisperFrontEnd(_ShortSpectra):
     units_per_decibel = 1 / 10 / 4
 
     def __init__(self, window_name: str = "hann") -> None:
-        window = _WINDOWS[window_name](400, periodic=True, dtype=torch.float64)
-        super().__init__(SAMPLE_RATES["whisper"], window, 400, _slaney_filters())
+        basis = _fourier_basis(_window(window_name, 400, periodic=True), 400)
+        super().__init__(SAMPLE_RATES["whisper"], basis, _slaney_filters())
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
         level = (self.filters @ self.power(waveform)[..., :-1]).clamp(min=1e-10).log10()
         return (torch.maximum(level, level.amax(dim=(1, 2), keepdim=True) - 8) + 4) / 4
 
 
-_WINDOWS = {"hann": torch.hann_window, "hamming": torch.hamming_window}
+class KaldiFrontEnd(_ShortSpectra):
+    """BEATs' filterbank. It does not pad, so it gives two spectra fewer than the others."""
+
+    units_per_decibel = math.log(10) / 10 / (2 * 6.55582)
+
+    def __init__(self) -> None:
+        # Scaling, removing a frame's mean and emphasising it are all linear, so they fold into the basis.
+        identity = torch.eye(400, dtype=torch.float64)
+        emphasis = identity - 0.97 * torch.cat([identity[:1], identity[:-1]])
+        basis = 32768 * _fourier_basis(_window("hann", 400) ** 0.85, 512) @ emphasis @ (identity - 1 / 400)
+        super().__init__(SAMPLE_RATES["beats"], basis, _kaldi_filters(20, 8000, 257))
+
+    def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
+        energy = (self.filters @ self.power(waveform, centred=False)).clamp(min=2.0**-23)
+        return (energy.log() - 15.41663) / (2 * 6.55582)
+
+
+class FrameMnFrontEnd(_ShortSpectra):
+    units_per_decibel = PasstFrontEnd.units_per_decibel
+
+    def __init__(self) -> None:
+        super().__init__(16_000, _fourier_basis(_window("hann", 400), 512), _kaldi_filters(0, 7000, 257))
+
+    def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
+        return ((self.filters @ self.power(_emphasised(waveform))).clamp(min=1e-7).log() + 4.5) / 5
+
+
+class CrnnFrontEnd(FrontEnd):
+    """Decibels of mel-filtered magnitudes up to 8 kHz. Its spectra are too long for a matrix product."""
+
+    units_per_decibel = 1.0
+    window: Tensor
+
+    def __init__(self, sample_rate: int, size: int, hop: int, bands: int) -> None:
+        corners = 700 * torch.linspace(0, math.log1p(8000 / 700), bands + 2, dtype=torch.float64).expm1()
+        super().__init__(hop, _triangles(torch.arange(size // 2 + 1) * (sample_rate / size), corners))
+        self.register_buffer("window", _window("hamming", size).float(), persistent=False)
+
+    def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
+        spectra = torch.stft(waveform, len(self.window), self.hop, window=self.window, return_complex=True)
+        real, imaginary = torch.view_as_real(spectra).unbind(dim=-1)
+        magnitudes = self.filters @ (real * real + imaginary * imaginary).sqrt()
+        return (20 * magnitudes.clamp(min=1e-5).log10()).clamp(-50.0, 80.0)
+
+
+def _window(name: str, length: int, periodic: bool = False) -> Tensor:
+    return (torch.hann_window if name == "hann" else torch.hamming_window)(length, periodic, dtype=torch.float64)
+
+
+def _fourier_basis(window: Tensor, fft_size: int) -> Tensor:
+    """Windowed cosines, then sines: (2 * bins, samples)."""
+    time = torch.arange(len(window), dtype=torch.float64)
+    phase = 2 * math.pi / fft_size * torch.arange(fft_size // 2 + 1)[:, None].double() * time
+    return torch.cat([phase.cos(), phase.sin()]) * window
+
+
+def _emphasised(waveform: Tensor) -> Tensor:
+    return waveform[:, 1:] - 0.97 * waveform[:, :-1]
 
 
 def _triangles(bins: Tensor, corners: Tensor) -> Tensor:
@@ -85,9 +145,9 @@ def _triangles(bins: Tensor, corners: Tensor) -> Tensor:
     return torch.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clamp(min=0)
 
 
-def _kaldi_filters(low: float, high: float) -> Tensor:
-    """PaSST's 128 filters, whose sides are straight in mel."""
-    mels = torch.log1p(torch.linspace(0, 16_000, 513, dtype=torch.float64) / 700)
+def _kaldi_filters(low: float, high: float, bins: int) -> Tensor:
+    """128 filters whose sides are straight in mel, over bins that are 31.25 Hz apart."""
+    mels = torch.log1p(31.25 * torch.arange(bins, dtype=torch.float64) / 700)
     corners = torch.linspace(math.log1p(low / 700), math.log1p(high / 700), 130, dtype=torch.float64)
     return _triangles(mels, corners)
 

@@ -1,49 +1,60 @@
 """MAT-SED: Cai et al., "A Masked Audio Transformer with Masked-Reconstruction Based Pre-training", 2024."""
 
 import itertools
-from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
+from harken.networks.any_encoder import build_encoder
 from harken.networks.context import Context
-from harken.networks.encoders import ENCODERS, Encoder
-from harken.networks.features import FrequencyPool, extend, local_features, to_frames
+from harken.networks.encoders import Encoder
+from harken.networks.features import FrequencyPool, extend, local_features, standardise, to_frames
 from harken.networks.heads import TaggingHead, linear_softmax
 from harken.networks.settings import EncoderSettings, Fusion, MatSedSettings
+from harken.networks.trainable import PLAIN, Pass, Prediction, Trainable
 
 
-class Prediction(NamedTuple):
-    frames: Tensor  # (batch, frames, classes)
-    clip: Tensor  # (batch, classes), pooled from the frames
-    tags: Tensor  # (batch, classes), from the tagging head
+class MatSed(Trainable):
+    encoder: Encoder
+    settings: MatSedSettings
 
-
-class MatSed(nn.Module):
     def __init__(self, encoder: EncoderSettings, settings: MatSedSettings, num_classes: int) -> None:
-        super().__init__()
+        super().__init__(settings, time_axis=2, steps_per_frame=settings.spectra_per_frame)
         settings.check_encoder(encoder.kind)
-        self.settings = settings
-        self.encoder: Encoder = ENCODERS[encoder.kind](encoder, settings.stft_window)
+        self.encoder = build_encoder(encoder, settings.stft_window)
         self.pool = FrequencyPool(encoder.width, len(encoder.taps))
         self.context = Context(settings.context, encoder.width, settings.frames)
         self.detection_head = nn.Linear(settings.context.width, num_classes)
         self.tagging_head = TaggingHead(encoder.width, encoder.heads, num_classes, settings.tagging)
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        """Detect: map (batch, samples) to frame scores and clip scores."""
-        features = self.features(self.encoder.front_end(waveform), self.settings.fusion)
+        features = self.features(self.prepare(waveform), Pass(fusion=self.settings.fusion))
         return self.detect(features, self.settings.temperature)
 
-    def predict(self, mel: Tensor, fusion: Fusion | None = None, temperature: float = 1.0) -> Prediction:
-        """Everything that the training losses need, from one pass of the encoder over the whole window."""
-        layers = list(self.encoder(mel))
-        features = self._fuse(self._whole_window(layers), mel, fusion)
-        tokens = self.encoder.grid(self.encoder.norm(layers[-1])).flatten(1, 2)
-        return Prediction(*self.detect(features, temperature), self.tagging_head(tokens))
+    def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
+        mel = self.encoder.front_end(waveform, jitter)
+        spectra = self.settings.frames * self.settings.spectra_per_frame
+        return mel if mel.shape[-1] == spectra else extend(mel.mT, spectra).mT
 
-    def features(self, mel: Tensor, fusion: Fusion | None = None) -> Tensor:
+    def predict(self, mel: Tensor, how: Pass = PLAIN) -> Prediction:
+        mel = how.distort(mel, self.encoder.front_end)
+        layers = list(self.encoder(mel))
+        features = self._fuse(self._whole_window(self._columns(layers)), mel, how.fusion)
+        tokens = self.encoder.grid(self.encoder.norm(layers[-1])).flatten(1, 2)
+        return Prediction(*self.detect(features, how.temperature), self.tagging_head(tokens))
+
+    def features(self, mel: Tensor, how: Pass = PLAIN) -> Tensor:
         """The context network's input: (batch, frames, the encoder's width)."""
-        return self._fuse(self._whole_window(self._tapped_depth(mel)), mel, fusion)
+        mel = how.distort(mel, self.encoder.front_end)
+        return self._fuse(self._whole_window(self._columns(self._tapped_depth(mel))), mel, how.fusion)
+
+    def frozen_features(self, mel: Tensor) -> Tensor:
+        """All that a frozen encoder adds: (batch, frames, layers, width), of the taps and then the last layer."""
+        layers, taps = list(self.encoder(mel)), self.encoder.settings.taps
+        wanted = taps if taps[-1] == len(layers) else (*taps, len(layers))
+        return torch.stack(
+            [self._whole_window(standardise(self.encoder.grid(layers[tap - 1]))) for tap in wanted], dim=2
+        )
 
     def local_features(self, mel: Tensor, fusion: Fusion) -> Tensor:
         def encode(windows: Tensor) -> Tensor:
@@ -56,7 +67,6 @@ class MatSed(nn.Module):
         return frames, linear_softmax(frames)
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
-        """Every parameter, in the groups that a training stage sets learning rates for."""
         blocks = self.encoder.blocks
         top_blocks = list(blocks)[len(blocks) * 2 // 3 :]
         top = [parameter for module in (*top_blocks, self.encoder.norm) for parameter in module.parameters()]
@@ -78,10 +88,10 @@ class MatSed(nn.Module):
     def _to_frames(self, columns: Tensor) -> Tensor:
         return to_frames(columns, self.encoder.stride, self.settings.spectra_per_frame)
 
-    def _whole_window(self, layers: list[Tensor]) -> Tensor:
-        # Patches do not overhang the spectrogram, so PaSST comes up one column short.
-        columns = -(-self.settings.frames * self.settings.spectra_per_frame // self.encoder.stride)
-        return self._to_frames(extend(self._columns(layers), columns))[:, : self.settings.frames]
+    def _whole_window(self, columns: Tensor) -> Tensor:
+        # Patches do not overhang the spectrogram, so PaSST and BEATs come up one column short.
+        needed = -(-self.settings.frames * self.settings.spectra_per_frame // self.encoder.stride)
+        return self._to_frames(extend(columns, needed))[:, : self.settings.frames]
 
     def _fuse(self, whole: Tensor, mel: Tensor, fusion: Fusion | None) -> Tensor:
         if fusion is None or fusion.weight == 0:

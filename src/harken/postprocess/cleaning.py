@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from harken.events import Floats
+from harken.events import Floats, Scores
 from harken.postprocess.filters import RankFilter
 from harken.postprocess.settings import Rule
 
@@ -38,6 +38,12 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
     for block in blocks:
         yield from advance(block, last=False)
     yield from advance(np.empty((0, len(rules)), np.float32), last=True)
+
+
+def cleaned(scores: Scores, rules: Sequence[Rule]) -> Scores:
+    """The same for a whole recording's scores."""
+    frame = float(scores.times[1] - scores.times[0])
+    return Scores(np.concatenate(list(clean([scores.values], rules, frame))), scores.times, scores.classes)
 
 
 class _Cleaner(Protocol):

@@ -1,5 +1,6 @@
 """How a model's scores are cleaned and cut into events."""
 
+from collections.abc import Collection
 from typing import Literal, get_args
 
 from pydantic import Field, PositiveFloat
@@ -16,13 +17,13 @@ class Rule(Settings):
 
     method: Method = "median"
     # The filter's length in seconds.
-    length: float = Field(0.32, gt=0, le=LONGEST_FILTER)
+    length: float = Field(default=0.32, gt=0, le=LONGEST_FILTER)
     threshold: Fraction = 0.5
     # For boxes. A gap is closed if the scores dip there by less than this difference and this ratio, unless the box
     # would then last longer than `longest` seconds. With neither limit given, the ratio is 2.
     merge_difference: PositiveFloat | None = None
     merge_ratio: PositiveFloat | None = None
-    longest: float = Field(60.0, gt=0, le=3600)
+    longest: float = Field(default=60.0, gt=0, le=3600)
 
 
 class Postprocessing(Settings):
@@ -33,6 +34,11 @@ class Postprocessing(Settings):
 
     def rule(self, label: str) -> Rule:
         return self.classes.get(label, self.default)
+
+    def for_classes(self, labels: Collection[str]) -> "Postprocessing":
+        return self.model_copy(
+            update={"classes": {label: rule for label, rule in self.classes.items() if label in labels}}
+        )
 
     def overridden(self, method: Method | None = None, threshold: float | None = None) -> "Postprocessing":
         """The same with one method or one threshold for every class. The method `none` drops the mask too."""

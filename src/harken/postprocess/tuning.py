@@ -18,7 +18,7 @@ from harken.metrics.intersection import intersection_changes
 from harken.metrics.result import HEADLINES, Evaluation
 from harken.metrics.runs import Frames
 from harken.metrics.tally import f1
-from harken.postprocess.cleaning import clean
+from harken.postprocess.cleaning import clean, cleaned
 from harken.postprocess.settings import LONGEST_FILTER, METHODS, Method, Rule
 from harken.terminal import tracked
 
@@ -58,11 +58,11 @@ def tune(
 
     held_out = None
     if by_fold:
-        cleaned = {
+        applied = {
             name: _applied(scores[name], by_fold[fold]) for name, fold in zip(reference, tuner.fold_of, strict=True)
         }
         held_out = evaluate_corpus(
-            build_corpus(reference, scores=cleaned, durations=tuner.durations), collar=tuner.collar
+            build_corpus(reference, scores=applied, durations=tuner.durations), collar=tuner.collar
         )
         held_out.protocol["thresholds"] = f"tuned, in {tuner.folds}-fold cross-validation over recordings"
     return Tuning(rules, held_out, evaluate_corpus(tuner.corpus, collar=tuner.collar, intervals=False))
@@ -179,13 +179,13 @@ class _Tuner:
         by_length = defaultdict(list)
         for index, clip in enumerate(self._clips):
             by_length[len(clip.values)].append(index)
-        cleaned = {}
+        by_clip: dict[int, Floats] = {}
         for indices in by_length.values():
             block = np.stack([self._clips[index].values[:, column] for index in indices], axis=1)
-            cleaned.update(
+            by_clip.update(
                 zip(indices, np.concatenate(list(clean([block], [rule] * len(indices), self._frame))).T, strict=True)
             )
-        return np.concatenate([cleaned[index] for index in range(len(cleaned))], dtype=np.float64)
+        return np.concatenate([by_clip[index] for index in range(len(by_clip))], dtype=np.float64)
 
 
 def _smoothed(values: Floats) -> Floats:
@@ -196,7 +196,7 @@ def _smoothed(values: Floats) -> Floats:
 def _applied(scores: Scores, rules: Mapping[str, Rule]) -> Scores:
     """Scores cleaned by the rules, and stretched so that each threshold falls on 0.5, where all folds can meet."""
     chosen = [rules.get(label, Rule(method="none")) for label in scores.classes]
-    values = np.concatenate(list(clean([scores.values], chosen, float(scores.times[1])))).astype(np.float64)
+    values = cleaned(scores, chosen).values.astype(np.float64)
     limits = np.array([rule.threshold for rule in chosen])
     return Scores(
         0.5 + 0.5 * (values - limits) / np.where(values > limits, 1 - limits, limits), scores.times, scores.classes

@@ -1,6 +1,6 @@
 """Tables for the terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
 from rich import box
@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from harken.metrics.result import HEADLINES, Evaluation
+from harken.postprocess.settings import Rule
 from harken.postprocess.tuning import Tuning
 
 _CLASS_COLUMNS = {
@@ -68,15 +69,19 @@ def print_evaluation(result: Evaluation, file: TextIO | None = None) -> None:
     print(f"Protocol: {protocol['name']}; {'; '.join(parts)}.", file=file)
 
 
-def print_tuning(tuning: Tuning, file: TextIO | None = None) -> None:
+def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
     print_table(
         ["Class", "Method", "Length (s)", "Threshold"],
         (
             [label, rule.method, "-" if rule.method == "none" else f"{rule.length:g}", f"{rule.threshold:g}"]
-            for label, rule in tuning.rules.items()
+            for label, rule in rules.items()
         ),
         file,
     )
+
+
+def print_tuning(tuning: Tuning, file: TextIO | None = None) -> None:
+    print_rules(tuning.rules, file)
     if tuning.cross_validated is None:
         print("One recording is too few to measure the tuned model on audio that the tuning did not see.", file=file)
         return

@@ -1,4 +1,4 @@
-"""Augmentation of spectrograms, (batch, bands, spectra). It draws from torch's global generator."""
+"""Augmentation of whole batches. Spectrograms are (batch, bands, spectra). It draws from torch's global generator."""
 
 import math
 
@@ -6,27 +6,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from harken.networks.frontends import FrontEnd
 from harken.training.batches import Targets
 from harken.training.recipe import Augmentation
 
 _NARROWEST_BAND = 4
 
 
-def time_shift(mel: Tensor, frames: Tensor, deviation: float) -> tuple[Tensor, Tensor]:
+def time_shift(
+    inputs: Tensor, frames: Tensor, deviation: float, time_axis: int, steps_per_frame: int
+) -> tuple[Tensor, Tensor]:
     """Roll each clip and its (frames, classes) targets together, by a normal number of whole frames."""
-    spectra_per_frame = mel.shape[-1] // frames.shape[1]
-    shifts = (torch.randn(len(mel)) * deviation).trunc().int().tolist()
+    if deviation == 0:
+        return inputs, frames
+    shifts = (torch.randn(len(inputs)) * deviation).trunc().int().tolist()
     return (
-        torch.stack([clip.roll(shift * spectra_per_frame, dims=-1) for clip, shift in zip(mel, shifts, strict=True)]),
-        torch.stack([clip.roll(shift, dims=0) for clip, shift in zip(frames, shifts, strict=True)]),
+        torch.stack(
+            [clip.roll(shift * steps_per_frame, time_axis - 1) for clip, shift in zip(inputs, shifts, strict=True)]
+        ),
+        torch.stack([clip.roll(shift, 0) for clip, shift in zip(frames, shifts, strict=True)]),
     )
 
 
-def mixup(mel: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[Tensor, Targets]:
+def mixup(inputs: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[Tensor, Targets]:
     """Blend each labelled clip with another of which the same things are known."""
     known = torch.cat([targets.frames_known, targets.tags_known], dim=1).cpu()
     kinds, kind_of = known.unique(dim=0, return_inverse=True)
-    partners, own = torch.arange(len(mel)), torch.ones(len(mel))
+    partners, own = torch.arange(len(inputs)), torch.ones(len(inputs))
     for index, kind in enumerate(kinds):
         if kind.any():
             members = (kind_of == index).nonzero()[:, 0]
@@ -36,7 +42,7 @@ def mixup(mel: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[Ten
     def blend(values: Tensor) -> Tensor:
         return torch.lerp(values[partners], values, own.to(values).view(-1, *[1] * (values.ndim - 1)))
 
-    return blend(mel), targets._replace(frames=blend(targets.frames), tags=blend(targets.tags))
+    return blend(inputs), targets._replace(frames=blend(targets.frames), tags=blend(targets.tags))
 
 
 def frequency_warp(mel: Tensor, most: float) -> Tensor:
@@ -60,6 +66,12 @@ def filter_augment(mel: Tensor, decibels: tuple[float, float], units_per_decibel
     return mel + (by_band * units_per_decibel).to(mel)[:, :, None]
 
 
-def own_view(mel: Tensor, settings: Augmentation, units_per_decibel: float) -> Tensor:
+def distort(settings: Augmentation, mel: Tensor, front_end: FrontEnd) -> Tensor:
     """The changes that leave the labels as they are. Student and teacher each draw their own."""
-    return filter_augment(frequency_warp(mel, settings.frequency_warp), settings.filter_decibels, units_per_decibel)
+    if settings.frequency_warp:
+        mel = frequency_warp(mel, settings.frequency_warp)
+    return (
+        filter_augment(mel, settings.filter_decibels, front_end.units_per_decibel)
+        if any(settings.filter_decibels)
+        else mel
+    )

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,7 +10,8 @@ import numpy as np
 
 from harken.audio import Samples
 from harken.detection.model import Timing
-from harken.events import Event, Floats
+from harken.events import Event, Floats, events_within
+from harken.training import acoustics
 from harken.training.recipe import Augmentation
 from harken.training.store import Decoded
 
@@ -19,9 +20,12 @@ from harken.training.store import Decoded
 class Example:
     """`events` are timed from the window's start. None means unknown, for them and for `tags`."""
 
-    waveform: Samples
+    # Samples, or what a frozen encoder has made of them.
+    inputs: Floats
     events: Sequence[Event] | None = None
     tags: frozenset[str] | None = None
+    # The classes that were looked for, or None for all of them.
+    annotated: frozenset[str] | None = None
 
 
 class Source(Protocol):
@@ -29,23 +33,16 @@ class Source(Protocol):
         """The `index`-th example of an endless sequence. It depends on nothing but the arguments."""
 
 
-def frame_targets(events: Iterable[Event], classes: Sequence[str], timing: Timing) -> Floats:
-    """(frames, classes). An event marks every frame that it touches, with its confidence."""
-    targets = np.zeros((timing.frames, len(classes)), np.float32)
-    for event in events:
-        # Rounded first, or 0.07 / 0.01 would spill into an eighth frame.
-        first, stop = (round(time / timing.frame_seconds, 6) for time in (event.onset, event.offset))
-        span = targets[math.floor(first) : math.ceil(stop), classes.index(event.label)]
-        np.maximum(span, event.confidence, out=span)
-    return targets
+class Shuffled:
+    """An endless order over `count` things, shuffled anew for each pass."""
 
+    def __init__(self, count: int, seed: Sequence[int]) -> None:
+        self._count = count
+        self._order = functools.lru_cache(2)(lambda epoch: np.random.default_rng([*seed, epoch]).permutation(count))
 
-def events_within(events: Iterable[Event], start: float, length: float, speed: float = 1.0) -> list[Event]:
-    """What is left of the events in `length` seconds that are played from `start` on, at this speed."""
-    moved = (
-        (event, max(0, (event.onset - start) / speed), min(length, (event.offset - start) / speed)) for event in events
-    )
-    return [Event(event.label, onset, offset, event.confidence) for event, onset, offset in moved if onset < offset]
+    def __getitem__(self, index: int) -> int:
+        epoch, position = divmod(index, self._count)
+        return int(self._order(epoch)[position])
 
 
 def play_at(samples: Samples, speed: float) -> Samples:
@@ -62,29 +59,35 @@ def fit(samples: Samples, length: int) -> Samples:
 
 
 class Crops:
-    """Windows from recordings, in an order that is shuffled anew for each pass. Long ones come more often."""
+    """Windows cut at random from recordings. Long ones come more often."""
 
     def __init__(
         self, recordings: Sequence[Decoded], timing: Timing, augmentation: Augmentation, seed: Sequence[int]
     ) -> None:
         self._slots = [each for each in recordings for _ in range(max(1, round(each.length / timing.window)))]
         self._timing, self._augmentation = timing, augmentation
-
-        @functools.lru_cache(maxsize=2)
-        def order(epoch: int) -> list[int]:
-            return np.random.default_rng([*seed, epoch]).permutation(len(self._slots)).tolist()
-
-        self._order = order
-
-    def __len__(self) -> int:
-        return len(self._slots)
+        self._order = Shuffled(len(self._slots), seed)
 
     def example(self, index: int, rng: np.random.Generator) -> Example:
-        epoch, position = divmod(index, len(self._slots))
-        decoded = self._slots[self._order(epoch)[position]]
-        recording, window, rate = decoded.recording, self._timing.window, self._timing.sample_rate
+        settings, decoded = self._augmentation, self._slots[self._order[index]]
+        recording = decoded.recording
+        samples, events = self._crop(decoded, rng)
+        tags = recording.tags
+        if settings.overlay and rng.random() < settings.overlay:
+            other = self._slots[rng.integers(len(self._slots))]
+            more_samples, more_events = self._crop(other, rng)
+            if other.recording.annotated == recording.annotated and more_samples.any():
+                # At a like level, so that neither recording's labels are for sounds that cannot be heard.
+                level = (samples.std() or 1) / (more_samples.std() + 1e-9) * 10 ** rng.uniform(-0.25, 0.25)
+                samples, events = samples + np.float32(level) * more_samples, events + more_events
+                tags = None if tags is None else tags | (other.recording.tags or set())
+        gain = np.float32(10 ** (settings.gain * rng.uniform(-1, 1) / 20))
+        return Example(gain * samples, None if recording.events is None else events, tags, recording.annotated)
+
+    def _crop(self, decoded: Decoded, rng: np.random.Generator) -> tuple[Samples, list[Event]]:
+        window, rate = self._timing.window, self._timing.sample_rate
         speed = 1 + self._augmentation.speed * rng.uniform(-1, 1)
-        if recording.tags:
+        if decoded.recording.tags:
             # Slowing down must not push a tagged sound out of the window.
             speed = max(speed, min(1, decoded.length / window))
         needed = math.ceil(window * speed)
@@ -92,11 +95,6 @@ class Crops:
         # Drawn past both ends and clamped, or a long recording's first and last seconds would rarely be seen.
         reach = min(spare, window // 2)
         start = int(np.clip(rng.integers(-reach, spare + reach + 1), 0, spare))
-        gain = 10 ** (self._augmentation.gain * rng.uniform(-1, 1) / 20)
-        samples = play_at(decoded.read(start, needed + 1), speed)[:window] * np.float32(gain)
-        events = (
-            None
-            if recording.events is None
-            else events_within(recording.events, start / rate, len(samples) / rate, speed)
-        )
-        return Example(fit(samples, window), events, recording.tags)
+        samples = play_at(decoded.read(start, needed + 1), speed)[:window]
+        events = events_within(decoded.recording.events or (), start / rate, len(samples) / rate, speed)
+        return fit(acoustics.equalise(samples, rate, self._augmentation.equaliser, rng), window), events

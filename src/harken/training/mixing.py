@@ -10,9 +10,9 @@ import numpy as np
 from harken.audio import Samples
 from harken.detection.model import Timing
 from harken.errors import some_of
-from harken.events import Event
+from harken.events import Event, events_within
 from harken.training import acoustics
-from harken.training.examples import Example, events_within, fit, play_at
+from harken.training.examples import Example, fit, play_at
 from harken.training.recipe import Scenes
 from harken.training.store import Decoded
 
@@ -95,7 +95,7 @@ class SceneMixer:
         scene = np.clip(scene * np.float32(level), -1, 1)
         if rng.random() < 0.5:
             scene = np.round(scene * 32768) / 32768  # Quiet 16-bit recordings are coarse.
-        return Example(scene, events)
+        return Example(scene, events, annotated=frozenset(self.classes))
 
     def _add_sound(self, scene: Samples, begin: int, end: int, rng: np.random.Generator) -> list[Event]:
         """Mix a stretch of a random clip in somewhere between two samples, and return its events."""

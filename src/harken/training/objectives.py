@@ -1,18 +1,16 @@
-"""What a stage learns: masked reconstruction, or detection under a mean teacher."""
+"""What the loop asks of a stage's objective, and masked reconstruction."""
 
-import copy
+import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.detection.detector import Detector
 from harken.networks.heads import ReconstructionHead
 from harken.networks.mat_sed import MatSed
-from harken.networks.settings import Fusion
+from harken.networks.trainable import PLAIN, Pass, Trainable
 from harken.training import augment, recipe
 from harken.training.batches import Batch, Targets
 from harken.training.validation import Validation
@@ -23,19 +21,19 @@ Losses = dict[str, Tensor]
 class Objective(nn.Module, ABC):
     """Called on a batch and a step, it gives the weighted losses, whose sum is minimised."""
 
-    # What `validate` measures, and whether more is better (1) or worse (-1).
-    metric: str
+    # Whether more (1) or less (-1) of what `validate` measures is better.
     sign: int
 
-    def __init__(self, network: MatSed, augmentation: recipe.Augmentation) -> None:
+    def __init__(self, network: Trainable, augmentation: recipe.Augmentation) -> None:
         super().__init__()
         self.student = network
         self.augmentation = augmentation
+        self.augmented = Pass(distort=functools.partial(augment.distort, augmentation))
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return self.student.parts()
 
-    def candidates(self) -> dict[str, MatSed]:
+    def candidates(self) -> dict[str, Trainable]:
         """The networks that the stage may pass on."""
         return {"student": self.student}
 
@@ -43,22 +41,24 @@ class Objective(nn.Module, ABC):
         """Called once the optimiser has moved the student."""
 
     @abstractmethod
-    def validate(self, network: MatSed, validation: Validation, detector: Callable[[MatSed], Detector]) -> float: ...
+    def validate(self, network: Trainable, sets: Sequence[Validation]) -> dict[str, float]:
+        """Figures, whose sum ranks the candidates."""
 
-    def shifted_mel(self, batch: Batch) -> tuple[Tensor, Targets]:
-        mel = self.student.encoder.front_end(batch.waveform, self.augmentation.filterbank_jitter)
-        deviation = self.augmentation.time_shift / self.student.settings.frame
-        mel, frames = augment.time_shift(mel, batch.targets.frames, deviation)
-        return mel, batch.targets._replace(frames=frames)
-
-    def own_view(self, mel: Tensor) -> Tensor:
-        return augment.own_view(mel, self.augmentation, self.student.encoder.front_end.units_per_decibel)
+    def shifted(self, batch: Batch) -> tuple[Tensor, Targets]:
+        network, settings = self.student, self.augmentation
+        inputs = network.prepare(batch.inputs, settings.filterbank_jitter)
+        deviation = settings.time_shift / network.settings.frame
+        inputs, frames = augment.time_shift(
+            inputs, batch.targets.frames, deviation, network.time_axis, network.steps_per_frame
+        )
+        return inputs, batch.targets._replace(frames=frames)
 
 
 class MaskedReconstruction(Objective):
     """The context network learns to restore blocks of frame features that were hidden from it."""
 
-    metric, sign = "loss", -1
+    sign = -1
+    student: MatSed
 
     def __init__(self, network: MatSed, augmentation: recipe.Augmentation, settings: recipe.Reconstruction) -> None:
         super().__init__(network, augmentation)
@@ -69,11 +69,11 @@ class MaskedReconstruction(Objective):
         return super().parts() | {"heads": list(self.head.parameters())}
 
     def forward(self, batch: Batch, step: int) -> Losses:
-        return {"reconstruction": self.loss(self.own_view(self.shifted_mel(batch)[0]))}
+        return {"reconstruction": self.loss(self.shifted(batch)[0], self.augmented)}
 
-    def loss(self, mel: Tensor) -> Tensor:
+    def loss(self, inputs: Tensor, how: Pass = PLAIN) -> Tensor:
         with torch.no_grad():
-            features = self.student.features(mel).float()
+            features = self.student.features(inputs, how).float()
         hidden, chosen = self.hide(features)
         return functional.mse_loss(self.head(self.student.context(hidden)[chosen]).float(), features[chosen])
 
@@ -90,87 +90,11 @@ class MaskedReconstruction(Objective):
         masked = torch.where(fate < self.settings.token, self.head.mask_token, masked)
         return torch.where(chosen[..., None], masked, features), chosen
 
-    def validate(self, network: MatSed, validation: Validation, detector: Callable[[MatSed], Detector]) -> float:
+    def validate(self, network: Trainable, sets: Sequence[Validation]) -> dict[str, float]:
         torch.manual_seed(0)  # The same masks every time, so that losses compare.
         total = count = 0.0
-        for windows in validation.windows(8):
+        for windows in (windows for each in sets for windows in each.windows(8)):
             waveform = torch.from_numpy(windows).to(self.head.mask_token.device)
-            total += len(windows) * self.loss(network.encoder.front_end(waveform)).item()
+            total += len(windows) * self.loss(network.prepare(waveform)).item()
             count += len(windows)
-        return total / count
-
-
-class MeanTeacher(Objective):
-    """The student learns from the labels, and from a running average of itself, which alone sees local windows."""
-
-    metric, sign = "PSDS1", 1
-
-    def __init__(self, network: MatSed, augmentation: recipe.Augmentation, settings: recipe.MeanTeacher) -> None:
-        super().__init__(network, augmentation)
-        self.settings = settings
-        self.teacher = copy.deepcopy(network).requires_grad_(False)
-
-    def candidates(self) -> dict[str, MatSed]:
-        return {name: self.student if name == "student" else self.teacher for name in self.settings.candidates}
-
-    def forward(self, batch: Batch, step: int) -> Losses:
-        settings = self.settings
-        mel, targets = self.shifted_mel(batch)
-        if torch.rand(()) < self.augmentation.mixup:
-            mel, targets = augment.mixup(mel, targets, self.augmentation.mixup_beta)
-        tags, tags_known = targets.tags, targets.tags_known
-        if settings.tag_strong_clips:
-            tags, tags_known = (torch.maximum(tags, targets.frames.amax(dim=1)), tags_known | targets.frames_known)
-
-        student = self.student.predict(self.own_view(mel))
-        losses = {
-            "frames": _cross_entropy(student.frames, targets.frames, targets.frames_known[:, None]),
-            "clip": settings.clip_weight * _cross_entropy(student.clip, tags, tags_known),
-            "tags": settings.tag_weight * _cross_entropy(student.tags, tags, tags_known),
-        }
-        if weight := settings.consistency_at(step):
-            with torch.no_grad():
-                teacher = self.teacher.predict(self.own_view(mel), settings.fusion)
-            losses["consistency"] = weight * (
-                functional.mse_loss(student.frames, teacher.frames)
-                # As published, the student's pooled score follows the teacher's tagging head.
-                + settings.clip_weight * functional.mse_loss(student.clip, teacher.tags)
-                + settings.tag_weight * functional.mse_loss(student.tags, teacher.tags)
-            )
-        return losses
-
-    @torch.no_grad()
-    def after_step(self, step: int) -> None:
-        decay = min(1 - 1 / (step + 1), self.settings.teacher_decay)
-        for average, current in zip(self.teacher.parameters(), self.student.parameters(), strict=True):
-            if current.requires_grad:
-                average.lerp_(current, 1 - decay)
-
-    def validate(self, network: MatSed, validation: Validation, detector: Callable[[MatSed], Detector]) -> float:
-        with _fusing(network, self.settings.fusion):
-            return validation.psds1(detector(network))
-
-
-def _cross_entropy(scores: Tensor, targets: Tensor, known: Tensor) -> Tensor:
-    """The mean over the known elements, or zero if there are none."""
-    known = known.expand_as(scores)
-    with torch.autocast(scores.device.type, enabled=False):
-        # torch refuses NaN scores here. They go round it instead, so that the loop sees a NaN loss.
-        total = functional.binary_cross_entropy(scores.nan_to_num(0.5), targets, known.float(), reduction="sum")
-    return total / known.sum().clamp(min=1) + 0 * scores.detach().sum()
-
-
-@contextmanager
-def _fusing(network: MatSed, fusion: Fusion | None) -> Iterator[None]:
-    settings = network.settings
-    network.settings = settings.model_copy(update={"fusion": fusion})
-    try:
-        yield
-    finally:
-        network.settings = settings
-
-
-def build_objective(network: MatSed, augmentation: recipe.Augmentation, stage: recipe.Stage) -> Objective:
-    if isinstance(stage.objective, recipe.Reconstruction):
-        return MaskedReconstruction(network, augmentation, stage.objective)
-    return MeanTeacher(network, augmentation, stage.objective)
+        return {"loss": total / count}

@@ -1,34 +1,30 @@
-"""Recipes: everything about a training run, from one TOML file."""
+"""Recipes: everything about a training run."""
 
 import math
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from harken.errors import RecipeError, suggestion
-from harken.networks.settings import Fusion, MatSedSettings
-from harken.postprocess.settings import Postprocessing
-from harken.settings import Fraction, Settings, explain
+from harken.labels.contents import LabelOptions
+from harken.networks.settings import Fusion, MatSedSettings, TrainableSettings
+from harken.postprocess.settings import METHODS, Method, Postprocessing
+from harken.settings import Fraction, Settings
 
-RECIPES = Path(__file__).parent / "recipes"
 FORMAT = 1
 
-Stream = Literal["strong", "synthetic", "weak", "unlabelled"]
-Part = Literal["encoder", "encoder_top", "pool", "context", "heads"]
+Stream = Literal["strong", "soft", "synthetic", "weak", "unlabelled"]
+STREAMS: tuple[Stream, ...] = ("strong", "synthetic", "weak", "unlabelled", "soft")
+Part = Literal["encoder", "encoder_top", "pool", "cnn", "exchanges", "context", "heads"]
+_PARTS = {
+    "mat-sed": {"encoder", "encoder_top", "pool", "context", "heads"},
+    "crnn": {"cnn", "exchanges", "context", "heads"},
+}
+Figure = Literal["psds1", "intersection_f1", "event_f1", "mpauc", "weak_f1"]
 
 
 class EncoderChoice(Settings):
+    # A name or a path, or "none" for a CRNN without an encoder.
     weights: str
     # Left out, both follow from the encoder.
     layers: PositiveInt | None = None
@@ -36,26 +32,58 @@ class EncoderChoice(Settings):
 
 
 class Source(Settings):
-    """A table of labels, and the folder of its audio where that is not the table's namesake."""
+    """A set: a label file or folder, its audio folder, or both."""
 
-    labels: Path
+    labels: Path | None = None
     audio: Path | None = None
+    # The classes that it annotates. The others are unknown there. Left out, they are those that occur in it.
+    classes: tuple[str, ...] | None = None
+    # Events of each of these classes also count as another.
+    also: dict[str, str] = Field(default_factory=dict)
+    # Recordings to keep or to leave out, by file name without the suffix.
+    only: tuple[str, ...] | None = None
+    without: tuple[str, ...] = ()
+    # The share of a training set to validate on instead.
+    held_out: float = Field(default=0.0, ge=0, lt=1)
+    # What it adds to the validation score: weak F1 for weak labels, and otherwise PSDS1, if left out.
+    select_by: Figure | None = None
+
+    @model_validator(mode="after")
+    def _is_somewhere(self) -> Self:
+        if self.labels is None and self.audio is None:
+            raise ValueError("a set needs labels, audio or both")
+        return self
 
 
-class Data(Settings):
+class Data(LabelOptions):
     """Where the sets are. Paths are relative to `root`."""
 
     root: Path = Path()
-    # Strong or weak, as each table's columns say.
+    # The model's classes in order. Left out, they are those of the training sets, sorted.
+    classes: tuple[str, ...] | None = None
+    # Strong, soft or weak, as each one's columns say.
     labelled: tuple[Source, ...] = ()
     synthetic: tuple[Source, ...] = ()
-    unlabelled: tuple[Path, ...] = ()
+    unlabelled: tuple[Source, ...] = ()
     clips: tuple[Path, ...] = ()
-    # Chooses among checkpoints. Without one, a share of the training recordings is held out.
-    validation: Source | None = None
-    held_out: float = Field(0.1, ge=0, lt=1)
+    # These choose among checkpoints. Without any, the share `held_out` of the training audio does.
+    validation: tuple[Source, ...] = ()
+    held_out: float = Field(default=0.15, ge=0, lt=1)
     # Scored once, at the end.
-    test: Source | None = None
+    test: tuple[Source, ...] = ()
+
+
+class TargetSettings(Settings):
+    # Whether an event marks every frame that it touches, or has its ends rounded to the nearest frame edges.
+    edges: Literal["outward", "nearest"] = "outward"
+    # Frames forced between quick repeats of one class, so that they stay separate events.
+    gap: NonNegativeInt = 0
+
+
+class TuningSettings(Settings):
+    # With none, the model keeps the recipe's post-processing.
+    methods: tuple[Method, ...] = METHODS
+    collar: PositiveFloat | None = None
 
 
 class Scenes(Settings):
@@ -66,7 +94,7 @@ class Scenes(Settings):
     silent_background: Fraction = 0.25
     snr: tuple[float, float] = (3.0, 40.0)
     peak_level: tuple[float, float] = (-50.0, 3.0)
-    speed: float = Field(0.15, ge=0, le=0.5)
+    speed: float = Field(default=0.15, ge=0, le=0.5)
     equaliser: NonNegativeFloat = 5.0
     reverberation: Fraction = 0.25
     # How much more often than the others a class is drawn.
@@ -77,20 +105,22 @@ class Augmentation(Settings):
     """The defaults change nothing."""
 
     gain: NonNegativeFloat = 0.0
-    speed: float = Field(0.0, ge=0, le=0.5)
+    speed: float = Field(default=0.0, ge=0, le=0.5)
+    equaliser: NonNegativeFloat = 0.0
+    overlay: Fraction = 0.0
     filterbank_jitter: bool = False
     time_shift: NonNegativeFloat = 0.0
     mixup: Fraction = 0.0
     mixup_beta: tuple[PositiveFloat, PositiveFloat] = (10.0, 0.5)
     # Beyond 1 / 2π, bands would change places.
-    frequency_warp: float = Field(0.0, ge=0, le=0.15)
+    frequency_warp: float = Field(default=0.0, ge=0, le=0.15)
     filter_decibels: tuple[float, float] = (0.0, 0.0)
 
 
 class Reconstruction(Settings):
     kind: Literal["reconstruction"]
     block: PositiveFloat = 0.1
-    masked: float = Field(0.76, gt=0, le=1)
+    masked: float = Field(default=0.76, gt=0, le=1)
     # Of the masked frames, those that become the mask token and another frame. The rest stay.
     token: Fraction = 0.8
     swapped: Fraction = 0.1
@@ -102,52 +132,82 @@ class Reconstruction(Settings):
         return self
 
 
-class MeanTeacher(Settings):
-    kind: Literal["mean-teacher"]
+Ramp = Literal["linear", "sigmoid", "gaussian"]
+
+
+def _ramp(shape: Ramp, progress: float) -> float:
+    if shape == "gaussian":
+        return math.exp(-5 * (1 - progress) ** 2)
+    return progress if shape == "linear" else 1 / (1 + math.exp(5 - 10 * progress))
+
+
+class _Teaching(Settings):
     clip_weight: NonNegativeFloat = 0.5
     tag_weight: NonNegativeFloat = 2.0
     # Whether the clip and tag losses also learn from clips with strong labels.
     tag_strong_clips: bool = False
     consistency: NonNegativeFloat = 0.0
-    ramp: Literal["linear", "sigmoid"] = "linear"
+    ramp: Ramp = "linear"
     ramp_steps: NonNegativeInt = 0
+    # The streams that the teacher's loss applies to.
+    consistency_on: tuple[Stream, ...] = STREAMS
     teacher_decay: Fraction = 0.999
     # The teacher's local windows. Validation uses them too.
     fusion: Fusion | None = None
-    candidates: tuple[Literal["student", "teacher"], ...] = Field(("teacher",), min_length=1)
+    candidates: tuple[Literal["student", "teacher"], ...] = Field(default=("teacher",), min_length=1)
 
     def consistency_at(self, step: int) -> float:
-        if step >= self.ramp_steps:
-            return self.consistency
-        progress = step / self.ramp_steps
-        return self.consistency * (progress if self.ramp == "linear" else 1 / (1 + math.exp(5 - 10 * progress)))
+        return self.consistency * (1 if step >= self.ramp_steps else _ramp(self.ramp, step / self.ramp_steps))
+
+
+class MeanTeacher(_Teaching):
+    kind: Literal["mean-teacher"]
+
+
+class ConfidentMeanTeacher(_Teaching):
+    kind: Literal["confident-mean-teacher"]
+    clip_threshold: Fraction = 0.5
+    frame_threshold: Fraction = 0.5
+    # Which pseudo-labels are weighted by the teacher's confidence: all, only the ones, with zeros ignored, or none.
+    weighting: Literal["both", "positive", "none"] = "both"
 
 
 class Stage(Settings):
     """An objective, the parts that it trains, and a schedule. Steps count from 1."""
 
     name: str = Field(pattern=r"^[\w-]+$")
-    objective: Annotated[Reconstruction | MeanTeacher, Field(discriminator="kind")]
+    objective: Annotated[Reconstruction | MeanTeacher | ConfidentMeanTeacher, Field(discriminator="kind")]
     steps: NonNegativeInt
     batch: dict[Stream, NonNegativeInt]
     # A part that is not named, or has a rate of 0, is frozen.
     learning_rates: dict[Part, NonNegativeFloat]
     warm_up: NonNegativeInt = 0
+    warm_up_shape: Literal["linear", "gaussian"] = "linear"
     decay_from: NonNegativeInt | None = None
+    decay_shape: Literal["gaussian", "cosine"] = "gaussian"
+    # How far the gaussian decay goes: the last rate is exp(-decay) of the full one.
     decay: NonNegativeFloat = 1.0
     validate_every: PositiveInt | None = None
     keep: Literal["best", "last"] = "best"
 
     def rate_factor(self, step: int) -> float:
         if step < self.warm_up:
-            return 0.1 + 0.9 * step / self.warm_up
+            rise = _ramp(self.warm_up_shape, step / self.warm_up)
+            return 0.1 + 0.9 * rise if self.warm_up_shape == "linear" else rise
         if self.decay_from is None or step <= self.decay_from:
             return 1.0
-        return math.exp(-self.decay * ((step - self.decay_from) / (self.steps - self.decay_from)) ** 2)
+        progress = (step - self.decay_from) / (self.steps - self.decay_from)
+        if self.decay_shape == "cosine":
+            return max(1e-5, math.cos(math.pi / 2 * progress))
+        return math.exp(-self.decay * progress**2)
+
+    @property
+    def trained(self) -> dict[Part, float]:
+        return {part: rate for part, rate in self.learning_rates.items() if rate}
 
     @model_validator(mode="after")
     def _trains_something(self) -> Self:
-        trained = {part for part, rate in self.learning_rates.items() if rate}
+        trained = set(self.trained)
         if not trained:
             raise ValueError("learning_rates trains no part")
         if isinstance(self.objective, Reconstruction) and trained - {"context", "heads"}:
@@ -157,16 +217,22 @@ class Stage(Settings):
 
 
 class Recipe(Settings):
-    format: int = Field(FORMAT, ge=1, le=FORMAT)
+    format: int = Field(default=FORMAT, ge=1, le=FORMAT)
     seed: NonNegativeInt = 0
     # Of training. `auto` is bfloat16 where the hardware has it.
     precision: Literal["auto", "float32", "bfloat16"] = "float32"
     weight_decay: NonNegativeFloat = 1e-4
     gradient_norm: PositiveFloat = 20.0
     encoder: EncoderChoice
-    network: MatSedSettings = MatSedSettings()
+    network: TrainableSettings
+    # The settings to choose from the data.
+    adapt: tuple[Literal["frame", "window", "time_expansion", "steps"], ...] = ()
+    # Train on this many augmented windows, each encoded once, and not on a new one every time.
+    cached_examples: NonNegativeInt = 0
     postprocessing: Postprocessing = Postprocessing()
+    tuning: TuningSettings = TuningSettings()
     data: Data = Data()
+    targets: TargetSettings = TargetSettings()
     scenes: Scenes = Scenes()
     augmentation: Augmentation = Augmentation()
     stages: tuple[Stage, ...] = Field(min_length=1)
@@ -180,52 +246,19 @@ class Recipe(Settings):
             raise ValueError("the last stage with any steps must train the detector, not reconstruct")
         return self
 
-
-def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A built-in recipe or a file. `overrides` replaces settings by dotted key, as in `stages.heads.steps`."""
-    settings = _read_with_bases(name, Path(), ())
-    for key, value in (overrides or {}).items():
-        *tables, last = key.split(".")
-        table = settings
-        for part in tables:
-            table = table.setdefault(part, {})
-            if not isinstance(table, dict):
-                raise RecipeError(f"{name}: cannot set {key}, as {part} is not a table")
-        table[last] = value
-    stages = settings.get("stages")
-    if not isinstance(stages, dict) or not all(isinstance(stage, dict) for stage in stages.values()):
-        raise RecipeError(f"{name}: needs a [stages.NAME] table for each stage")
-    try:
-        return Recipe.model_validate(settings | {"stages": [stage | {"name": key} for key, stage in stages.items()]})
-    except ValidationError as cause:
-        problem = explain(cause)
-        for index, key in enumerate(stages):
-            problem = problem.replace(f"stages.{index}.", f"stages.{key}.").replace(
-                f"stages.{index}:", f"stages.{key}:"
-            )
-        raise RecipeError(f"{name}: {problem}") from cause
-
-
-def _read_with_bases(name: str | Path, folder: Path, chain: tuple[Path, ...]) -> dict[str, Any]:
-    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
-    path = built_in.get(str(name), folder / name)
-    if not path.is_file():
-        raise RecipeError(f"{name}: is not a file or one of {', '.join(built_in)}{suggestion(str(name), built_in)}")
-    if path.resolve() in chain:
-        raise RecipeError(f"{path}: extends itself")
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as cause:
-        raise RecipeError(f"{path}: is not UTF-8 text; save it again as UTF-8") from cause
-    except tomllib.TOMLDecodeError as cause:
-        raise RecipeError(f"{path}: is not valid TOML: {cause}") from cause
-    if base := settings.pop("extends", None):
-        return _merged(_read_with_bases(str(base), path.parent, (*chain, path.resolve())), settings)
-    return settings
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in changes.items()
-    }
+    @model_validator(mode="after")
+    def _stages_suit_the_network(self) -> Self:
+        system, cached = self.network.system, self.cached_examples > 0
+        if cached and not (
+            isinstance(self.network, MatSedSettings) and self.network.fusion is None and self.network.tagging == "mean"
+        ):
+            raise ValueError("cached_examples needs a MAT-SED without fusion or attention tagging")
+        for stage in (stage for stage in self.stages if stage.steps):
+            fuses = not isinstance(stage.objective, Reconstruction) and stage.objective.fusion
+            if foreign := set(stage.trained) - _PARTS[system]:
+                raise ValueError(f"stages.{stage.name}: a {system} network has no part {min(foreign)!r} to train")
+            if system != "mat-sed" and (fuses or isinstance(stage.objective, Reconstruction)):
+                raise ValueError(f"stages.{stage.name}: only MAT-SED has fusion and reconstruction")
+            if cached and (fuses or {"encoder", "encoder_top"} & set(stage.trained)):
+                raise ValueError(f"stages.{stage.name}: to train the encoder or to fuse, set cached_examples = 0")
+        return self

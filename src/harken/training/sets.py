@@ -1,23 +1,20 @@
-"""From a recipe's data to streams of examples, with the validation audio kept apart from them."""
+"""From listed recordings to streams of examples, with the validation audio kept apart from them."""
 
 import hashlib
 import logging
-import zlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from harken.audio import recording_id
 from harken.detection.model import Timing
-from harken.errors import LabelError, RecipeError, UsageError, some_of, suggestion
-from harken.labels.sets import Recording, read_clips, read_set, read_unlabelled
+from harken.errors import LabelError, RecipeError, some_of, suggestion
+from harken.training.batches import InTurn
 from harken.training.examples import Crops, Source
+from harken.training.leaks import shared_with
 from harken.training.mixing import BACKGROUND, SceneMixer
-from harken.training.recipe import Data, Recipe, Stream
-from harken.training.recipe import Source as Table
+from harken.training.recipe import STREAMS, Recipe, Stream
+from harken.training.sources import Listed, Role
+from harken.training.splits import split, split_clips
 from harken.training.store import Decoded, decode_all
 from harken.training.validation import Validation, mixed_validation
 
@@ -27,155 +24,108 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Sets:
     classes: tuple[str, ...]
-    streams: dict[Stream, list[Source]]
-    validation: Validation | None
-    test: Validation | None
-    # The training recordings that decode.
-    audio: list[Path]
+    training: dict[Role, list[Decoded]]
+    streams: dict[Stream, Source]
+    validation: list[Validation]
+    test: list[Validation]
     # Changes whenever the audio or the labels do.
     fingerprint: str
 
 
-def list_recordings(data: Data) -> dict[str, list[Recording]]:
-    """The recordings in each role, before any audio is read, so that a wrong path shows at once."""
+def prepare_sets(listed: Sequence[Listed], recipe: Recipe, timing: Timing, cache: Path) -> Sets:
+    fingerprint, rate = hashlib.sha256(), timing.sample_rate
+    learning: list[tuple[Listed, list[Decoded]]] = []
+    scored: dict[Role, list[tuple[Listed, list[Decoded]]]] = {"validation": [], "test": []}
+    for each in listed:
+        decoded = decode_all(each.recordings, rate, cache)
+        if not decoded:
+            raise LabelError(f"{each.name}: none of its recordings could be decoded")
+        for item in decoded:
+            known = item.recording.events, sorted(item.recording.classes), sorted(item.recording.annotated or ())
+            fingerprint.update(repr((each.role, item.digest, known)).encode())
+        scored.get(each.role, learning).append((each, decoded))
 
-    def read(*tables: Table | None) -> list[Recording]:
-        sets = (
-            read_set(data.root / table.labels, table.audio and data.root / table.audio) for table in tables if table
-        )
-        return [recording for recordings in sets for recording in recordings]
+    unseen = [item for sets in scored.values() for _, decoded in sets for item in decoded]
+    learning = _hold_out(_without(unseen, learning), scored["validation"], recipe, rate)
+    training: dict[Role, list[Decoded]] = {}
+    for each, decoded in learning:
+        if decoded:
+            training.setdefault(each.role, []).extend(decoded)
 
-    if not (data.labelled or data.synthetic or data.clips):
-        raise UsageError("there are no labels to learn from; pass --labelled or --clips")
-    labelled = read(*data.labelled)
-    roles = {
-        "strong": [recording for recording in labelled if recording.events is not None],
-        "synthetic": read(*data.synthetic),
-        "weak": [recording for recording in labelled if recording.events is None],
-        "unlabelled": [each for folder in data.unlabelled for each in read_unlabelled(data.root / folder)],
-        "clips": [each for folder in data.clips for each in read_clips(data.root / folder)],
-        "validation": read(data.validation),
-        "test": read(data.test),
+    sources: dict[Stream, list[Source]] = {
+        name: [Crops(training[name], timing, recipe.augmentation, (recipe.seed, number))]
+        for number, name in enumerate(STREAMS)
+        if name in training
     }
-    for role, table in (("validation", data.validation), ("test", data.test)):
-        if table and not any(recording.events for recording in roles[role]):
-            raise LabelError(f"{data.root / table.labels}: a {role} set needs events with onsets and offsets")
-    return roles
-
-
-def prepare_sets(roles: dict[str, list[Recording]], recipe: Recipe, timing: Timing, cache: Path) -> Sets:
-    decoded = {role: decode_all(recordings, timing.sample_rate, cache) for role, recordings in roles.items()}
-    for role, recordings in roles.items():
-        if recordings and not decoded[role]:
-            raise LabelError(f"none of the {role} recordings could be decoded, such as {recordings[0].path}")
-    contents = [
-        (role, each.digest, each.recording.events, sorted(each.recording.classes))
-        for role in decoded
-        for each in decoded[role]
-    ]
-    validation, test = decoded.pop("validation"), decoded.pop("test")
-    held_clips: list[Decoded] = []
-    if not validation:
-        for role in ("strong", "synthetic"):
-            validation = validation or _hold_out(decoded[role], recipe.data.held_out)
-            decoded[role] = [each for each in decoded[role] if each not in validation]
-    if not validation:
-        held_clips = _hold_out(decoded["clips"], recipe.data.held_out)
-        decoded["clips"] = [each for each in decoded["clips"] if each not in held_clips]
-    training = _without_leaks(decoded, [*validation, *test, *held_clips])
-
-    clips = training.pop("clips")
-    streams: dict[Stream, list[Source]] = defaultdict(list)
-    names: tuple[Stream, ...] = ("strong", "synthetic", "weak", "unlabelled")
-    for number, name in enumerate(names):
-        if training[name]:
-            streams[name].append(Crops(training[name], timing, recipe.augmentation, (recipe.seed, number)))
-    found = {label for recordings in training.values() for each in recordings for label in each.recording.classes}
-    if clips and (mixer := SceneMixer(clips, timing, recipe.scenes)).classes:
-        streams["synthetic"].append(mixer)
+    found = {
+        label for role in training if role != "clips" for item in training[role] for label in item.recording.classes
+    }
+    if (mixer := SceneMixer(training.get("clips", ()), timing, recipe.scenes)).classes:
+        sources.setdefault("synthetic", []).append(mixer)
         found |= set(mixer.classes)
-    classes = tuple(sorted(found))
-    _check_classes(classes, recipe, [*validation, *test])
-    for role, recordings in (training | {"clips": clips, "validation": validation or held_clips, "test": test}).items():
-        if recordings:
-            minutes = sum(each.length for each in recordings) / timing.sample_rate / 60
-            log.info("%s: %d recordings, %.1f minutes", role, len(recordings), minutes)
-    if long := sum(each.length > 1.1 * timing.window for each in training["weak"]):
-        log.warning("%d weakly labelled recordings outlast the window; a crop may miss the tagged sound", long)
+    classes = _model_classes(found, recipe)
 
-    if held_clips:
-        backgrounds = [each for each in clips if BACKGROUND in each.recording.classes]
-        validation = mixed_validation(SceneMixer(held_clips + backgrounds, timing, recipe.scenes), cache)
+    def validation(each: Listed, decoded: list[Decoded]) -> Validation:
+        if each.role == "clips":
+            backgrounds = [item for item in training["clips"] if BACKGROUND in item.recording.classes]
+            decoded = mixed_validation(SceneMixer(decoded + backgrounds, timing, recipe.scenes), cache)
+        return Validation.of(each.name, decoded, classes, timing, each.select_by)
+
     return Sets(
         classes,
-        dict(streams),
-        Validation(validation, timing) if validation else None,
-        Validation(test, timing) if test else None,
-        [each.recording.path for recordings in (*training.values(), clips) for each in recordings],
-        hashlib.sha256(repr(contents).encode()).hexdigest(),
+        training,
+        {name: InTurn(listed) for name, listed in sources.items()},
+        [validation(*pair) for pair in scored["validation"]],
+        [validation(*pair) for pair in scored["test"]],
+        fingerprint.hexdigest(),
     )
 
 
-def _hold_out(recordings: Sequence[Decoded], share: float) -> list[Decoded]:
-    """About a share of the recordings, chosen so that every class keeps most of its own for training."""
-    totals: dict[str, int] = defaultdict(int)
-    for each in recordings:
-        for label in each.recording.classes:
-            totals[label] += 1
-    # Isolated clips give up a share of each class. Recordings of several classes cannot be split so evenly.
-    isolated = all(each.recording.events is None for each in recordings)
-    allowed = {label: int(total * share + 0.5) if isolated else total // 2 for label, total in totals.items()}
-    allowed[BACKGROUND] = 0
-    wanted = len(recordings) if isolated else int(len(recordings) * share + 0.5)
-    held: list[Decoded] = []
-    for each in sorted(recordings, key=lambda each: zlib.crc32(each.digest.encode())):
-        if len(held) < wanted and all(allowed[label] for label in each.recording.classes):
-            held.append(each)
-            for label in each.recording.classes:
-                allowed[label] -= 1
-    return held if any(each.recording.classes for each in held) else []
+_Pairs = list[tuple[Listed, list[Decoded]]]
 
 
-def _without_leaks(training: dict[str, list[Decoded]], unseen: Sequence[Decoded]) -> dict[str, list[Decoded]]:
-    """Leave out of training whatever is also among the recordings that it must not see."""
-    digests = {each.digest for each in unseen}
-    namesakes: dict[str, list[Decoded]] = defaultdict(list)
-    for each in unseen:
-        namesakes[recording_id(each.recording.path.name)].append(each)
+def _hold_out(learning: _Pairs, validation: _Pairs, recipe: Recipe, rate: int) -> _Pairs:
+    """Move audio from training to `validation`: what the sets ask for, or else some of the best labelled."""
+    shares = [each.held_out for each, _ in learning]
+    if not validation and not any(shares):
+        roles = {each.role for each, _ in learning}
+        best = next((role for role in ("strong", "soft", "synthetic", "clips") if role in roles), None)
+        shares = [recipe.data.held_out * (each.role == best) for each, _ in learning]
+    kept, heads, unseen = [], [], []
+    for (each, decoded), share in zip(learning, shares, strict=True):
+        rest, held = split_clips(decoded, share) if each.role == "clips" else split(decoded, share, rate)
+        if held:
+            validation.append((each, held))
+            log.info(
+                "%s: holding out %.1f minutes to validate on", each.name, sum(item.length for item in held) / rate / 60
+            )
+        # The start of a recording is no copy of its own end.
+        cut = {item.file for item in held if item.first}
+        heads.append([item for item in rest if item.file in cut])
+        kept.append((each, [item for item in rest if item.file not in cut]))
+        unseen += held
+    return [(each, decoded + starts) for (each, decoded), starts in zip(_without(unseen, kept), heads, strict=True)]
 
-    def leaks(each: Decoded) -> bool:
-        # A name alone proves nothing: DESED's synthetic sets both count their files from 0.
-        others = namesakes.get(recording_id(each.recording.path.name), [])
-        return each.digest in digests or any(_sound_alike(each, other) for other in others)
 
-    shared = {each.file: each.recording.name for recordings in training.values() for each in recordings if leaks(each)}
+def _without(unseen: Sequence[Decoded], learning: _Pairs) -> _Pairs:
+    copies = shared_with(unseen, [item for _, decoded in learning for item in decoded])
+    shared = {item.file: item.recording.name for item in copies}
     if shared:
         log.warning(
             "Leaving out of training %d recordings that are also scored on: %s", len(shared), some_of(shared.values())
         )
-    return {role: [each for each in recordings if each.file not in shared] for role, recordings in training.items()}
+    return [(each, [item for item in decoded if item.file not in shared]) for each, decoded in learning]
 
 
-def _sound_alike(one: Decoded, other: Decoded) -> bool:
-    """Whether two recordings start with the same rises and falls, as two encodings of one recording do."""
-    step = 1024
-    length = min(one.length, other.length, 1024 * step) // step * step
-    if length < 8 * step:
-        return False
-    first, second = (each.read(0, length).reshape(-1, step).std(axis=1) for each in (one, other))
-    first, second = first - first.mean(), second - second.mean()
-    return bool(first @ second > 0.95 * np.linalg.norm(first) * np.linalg.norm(second))
-
-
-def _check_classes(classes: Sequence[str], recipe: Recipe, scored: Sequence[Decoded]) -> None:
-    if not classes:
+def _model_classes(found: set[str], recipe: Recipe) -> tuple[str, ...]:
+    if not found:
         raise LabelError("no labelled sound is left to train on")
-    for each in scored:
-        if unknown := each.recording.classes - set(classes):
-            label = min(unknown)
-            raise LabelError(
-                f"{each.recording.path}: is scored on {label!r}, which no training set has{suggestion(label, classes)}"
+    classes = recipe.data.classes or tuple(sorted(found))
+    for setting, labels in (("data.classes", found), ("scenes.class_weights", recipe.scenes.class_weights)):
+        if unknown := sorted(set(labels) - set(classes)):
+            raise RecipeError(
+                f"{setting}: {unknown[0]!r} is not one of the model's classes{suggestion(unknown[0], classes)}"
             )
-    for label in recipe.scenes.class_weights:
-        if label not in classes:
-            raise RecipeError(f"scenes.class_weights: there is no class {label!r}{suggestion(label, classes)}")
+    if len(set(classes)) < len(classes):
+        raise RecipeError("data.classes: names a class twice")
+    return classes

@@ -4,35 +4,48 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from harken.audio import Samples, stream
+from harken.audio import Mono, Samples, stream
 from harken.detection.engines import usable_cores
 from harken.errors import AudioError
+from harken.events import events_within
 from harken.files import replacing
 from harken.labels.sets import Recording
 from harken.terminal import tracked
 
 log = logging.getLogger(__name__)
 
-_SAMPLE_BYTES = 4
+_SAMPLE_BYTES, _BLOCK = 4, 1 << 20
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """A recording whose samples are in a file of raw float32."""
+    """A recording, or a stretch of one, whose samples are in a file of raw float32."""
 
     recording: Recording
     file: Path
     length: int
     digest: str
+    first: int = 0
 
     def read(self, start: int = 0, count: int | None = None) -> Samples:
         """Up to `count` samples. They are read and not mapped, as mapped pages would stay resident."""
-        return np.fromfile(self.file, np.float32, -1 if count is None else count, offset=start * _SAMPLE_BYTES)
+        count = self.length - start if count is None else min(count, self.length - start)
+        return np.fromfile(self.file, np.float32, max(0, count), offset=(self.first + start) * _SAMPLE_BYTES)
+
+    def mono(self, rate: int) -> Mono:
+        return Mono(
+            str(self.recording.path), ((rate, self.read(start, _BLOCK)) for start in range(0, self.length, _BLOCK))
+        )
+
+    def stretch(self, start: int, stop: int, rate: int) -> "Decoded":
+        events = events_within(self.recording.events or (), start / rate, (stop - start) / rate)
+        recording = replace(self.recording, name=f"{self.recording.name} from {start / rate:g} s", events=tuple(events))
+        return Decoded(recording, self.file, stop - start, self.digest, self.first + start)
 
 
 def decode_all(recordings: Sequence[Recording], rate: int, folder: Path) -> list[Decoded]:
