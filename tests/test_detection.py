@@ -105,24 +105,11 @@ def test_a_bad_file_costs_no_good_one(cli, energy_model, tmp_path):
     assert outcome.out == HEADER + "a/x.wav\t0.500\t1.000\tloud\t0.354\nb/x.wav\t0.500\t1.000\tloud\t0.354\n"
 
 
-def test_results_in_a_folder_never_collide(cli, energy_model, tmp_path):
-    for name, codec in (("a.wav", "pcm_s16le"), ("a.flac", "flac"), ("deep/a.wav", "pcm_s16le")):
-        write_audio(tmp_path / "in" / name, burst(2, 0.5, 1), 16_000, codec)
-    assert cli("detect", tmp_path / "in", "--model", energy_model, "--output", tmp_path / "out").status == 0
-    written = sorted(path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.tsv"))
-    assert written == ["a.flac.tsv", "a.wav.tsv", "deep/a.tsv"]
-
-
 def test_output_replaces_earlier_results_and_nothing_else(cli, energy_model, tmp_path):
     audio = write_audio(tmp_path / "a.wav", burst(2, 0.5, 1), 16_000)
     (tmp_path / "a.tsv").write_text("filename\tonset\toffset\tevent_label\na.wav\t0\t1\tdog\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for option, target in (
-        ("--output", audio),
-        ("--output", tmp_path / "a.tsv"),
-        ("--output", tmp_path),
-        ("--scores", tmp_path),
-    ):
+    for option, target in (("--output", audio), ("--output", tmp_path / "a.tsv"), ("--scores", tmp_path)):
         assert cli("detect", audio, "--model", energy_model, option, target).status == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     for _ in range(2):

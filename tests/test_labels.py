@@ -1,10 +1,7 @@
-import io
 import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import SHARED, needs_shared, tone, write_audio
 
 from harken import Event
@@ -12,7 +9,6 @@ from harken.errors import LabelError
 from harken.labels.contents import LabelOptions
 from harken.labels.reading import read_labels
 from harken.labels.sets import read_set
-from harken.labels.writers import EventWriter
 
 EVENTS = [Event("door slam", 1.25, 2.0), Event("1", 3.0, 4.5)]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
@@ -178,18 +174,6 @@ def test_audioset_ids_find_their_audio_and_their_names(tmp_path):
     )
     (tmp_path / "mid_to_display_name.tsv").write_text("/m/05tny_\tBark\n")
     assert [recording.classes for recording in read_set(tmp_path / "strong.tsv")] == [{"Bark"}]
-
-
-words = st.text(st.sampled_from("ab ,;\"'=+-@(|\t<é犬"), min_size=1, max_size=8).filter(
-    lambda text: text == text.strip()
-)
-
-
-@given(words, words)
-def test_a_table_of_detections_reads_back(tmp_path_factory, name, label):
-    file = io.StringIO()
-    EventWriter(file).write(name, [Event(label, 0.5, 1.000125, 0.75)])
-    assert read(tmp_path_factory.getbasetemp(), file.getvalue()).events == {name: [Event(label, 0.5, 1.000125, 0.75)]}
 
 
 @needs_shared

@@ -1,17 +1,23 @@
 """Sound event detection: which sounds are in a recording, and from when to when."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
+# ONNX Runtime reads this as it loads, and otherwise reports to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
 if TYPE_CHECKING:
+    from harken.api.detection import detect
     from harken.api.ensembles import ensemble
     from harken.api.evaluation import evaluate, tune
     from harken.api.models import import_checkpoint, load
     from harken.api.training import train
+    from harken.api.viewing import view
     from harken.detection.detector import Detector
     from harken.detection.model import EXAMPLE
     from harken.errors import HarkenError
-    from harken.events import Event, Scores
+    from harken.events import Event, Onset, Scores
     from harken.metrics.result import Evaluation
 
 __all__ = [
@@ -20,13 +26,16 @@ __all__ = [
     "Evaluation",
     "Event",
     "HarkenError",
+    "Onset",
     "Scores",
+    "detect",
     "ensemble",
     "evaluate",
     "import_checkpoint",
     "load",
     "train",
     "tune",
+    "view",
 ]
 
 _HOMES = {
@@ -34,6 +43,9 @@ _HOMES = {
     "Detector": "detection.detector",
     "Event": "events",
     "HarkenError": "errors",
+    "Onset": "events",
+    "detect": "api.detection",
+    "view": "api.viewing",
     "Scores": "events",
     "Evaluation": "metrics.result",
     "evaluate": "api.evaluation",

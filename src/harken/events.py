@@ -26,6 +26,15 @@ class Event:
             raise ValueError(f"expected 0 <= onset < offset, got {self.onset} and {self.offset}")
 
 
+@dataclass(frozen=True, slots=True)
+class Onset:
+    """A sound that has begun in live audio. The event that follows may start a little apart, or not come at all."""
+
+    label: str
+    onset: float
+    confidence: float
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Scores:
     """How likely each class is in each frame. Frame `t` lasts from `times[t]` to `times[t + 1]` seconds."""

@@ -1,7 +1,9 @@
 """Finding files, and writing them so that a crash leaves the old contents or the new."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,7 +21,7 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.part")
+    draft = path.with_name(f"{_draft_stem(path)}.{secrets.token_hex(4)}.part")
     try:
         yield draft
         if durable:
@@ -32,6 +34,24 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(paths: Iterable[Path]) -> None:
+    """Remove what `replacing` had begun for these paths in a process that was killed."""
+    stems = {(path.parent, _draft_stem(path)) for path in paths}
+    for folder in {folder for folder, _ in stems}:
+        for draft in folder.glob(".*.part"):
+            if (folder, draft.name.rsplit(".", 2)[0]) in stems:
+                draft.unlink(missing_ok=True)
+
+
+def _draft_stem(path: Path) -> str:
+    return f".{path.name[:50]}"  # Short, as a name may be near the longest that the disk allows.
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def find_files(folder: Path) -> list[Path]:

@@ -20,14 +20,14 @@ def _console() -> "Console":
     return Console(stderr=True)
 
 
-def progress_bar(shown: bool = True) -> "Progress":
+def progress_bar(shown: bool = True, counted: str = "{task.completed:.0f}/{task.total:.0f}") -> "Progress":
     """A bar that shows only on a terminal, and leaves nothing behind."""
     from rich import progress
 
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TextColumn(counted),
         progress.TimeRemainingColumn(),
         console=_console(),
         transient=True,

@@ -12,7 +12,7 @@ from harken.detection.engines import usable_cores
 from harken.detection.model import DESCRIPTION_FILE, check_vacant, copy_model
 from harken.errors import LabelError, UsageError, suggestion
 from harken.events import Event, Scores
-from harken.labels.contents import LabelOptions, Labels
+from harken.labels.contents import DetectionOptions, LabelOptions, Labels
 from harken.labels.dcase import read_durations
 from harken.labels.reading import read_labels
 from harken.labels.score_files import read_score_folder
@@ -79,7 +79,7 @@ def evaluate(
     if scores is not None and not isinstance(scores, Mapping):
         scores = read_score_folder(Path(scores))
     if events is not None and not isinstance(events, Mapping):
-        events = _timed(read_labels(Path(events), options), events)
+        events = _timed(read_labels(Path(events), DetectionOptions(**options.model_dump())), events)
     if events is not None and threshold is not None:
         events = {name: [event for event in found if event.confidence > threshold] for name, found in events.items()}
         thresholds = 0.5

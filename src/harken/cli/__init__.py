@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
+from pathlib import Path
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
@@ -24,6 +25,8 @@ app = App(
 )
 # Named by import path, so that a command's module loads only when it is called.
 app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
+app.command("harken.cli.view:view", name="view", help="Write a recording's timeline as a page or a picture.")
+app.command("harken.cli.info:info", name="info", help="List the named models, or describe one.")
 app.command("harken.cli.train:train", name="train", help="Train a detector.")
 app.command("harken.cli.evaluate:evaluate", name="evaluate", help="Score a model, score files or detections.")
 app.command("harken.cli.tune:tune", name="tune", help="Fit a model's filters and thresholds to labelled audio.")
@@ -42,7 +45,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     try:
-        status = app(arguments, exit_on_error=False, print_error=False)
+        status = app(
+            _with_ray_address(sys.argv[1:] if arguments is None else arguments), exit_on_error=False, print_error=False
+        )
         sys.stdout.flush()
     except (CycloptsError, UsageError) as error:
         log.error("harken: %s", error)
@@ -60,6 +65,16 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return status or 0
+
+
+def _with_ray_address(arguments: Sequence[str]) -> list[str]:
+    """`--ray` may come without its address, which the parser cannot express."""
+    words = list(arguments)
+    if "--ray" in words:
+        after = [*words, ""][words.index("--ray") + 1]
+        if Path(after).exists() or not (after in ("auto", "local") or ":" in after):
+            words[words.index("--ray")] = "--ray=local"
+    return words
 
 
 def main() -> NoReturn:

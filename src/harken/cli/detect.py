@@ -1,53 +1,62 @@
-import itertools
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TextIO
+from typing import Annotated
 
+from cyclopts import Parameter
+
+from harken.api import detection
 from harken.api.arguments import Device, EngineName
 from harken.api.models import DEFAULT_MODEL, load
+from harken.audio.decoding import Encoding, RawFormat
+from harken.cli.live import detect_live
 from harken.cli.options import Names
-from harken.detection.batches import Job, check_outputs, list_jobs
-from harken.detection.detector import Detector
 from harken.detection.model import EXAMPLE
-from harken.errors import AudioError, UsageError
-from harken.events import Event
-from harken.files import replacing
-from harken.labels.score_files import writing_scores
-from harken.labels.writers import EventWriter
+from harken.errors import UsageError, some_of
+from harken.labels.writers import FormatName
 from harken.postprocess.settings import Method
-from harken.terminal import tracked
 
 log = logging.getLogger(__name__)
 
+_LIVE, _RUNNING = Parameter(group="Live audio"), Parameter(group="Running the network")
+
 
 def detect(
-    *paths: Path,
+    *paths: str,
+    example: bool = False,
     model: str = DEFAULT_MODEL,
-    output: Path | None = None,
+    output: Annotated[str | None, Parameter(alias="-o")] = None,
+    format: FormatName | None = None,
     classes: Names = None,
     threshold: float | None = None,
-    scores: Path | None = None,
+    scores: str | None = None,
     postprocess: Method | None = None,
     overlap: float | None = None,
     channel: int | None = None,
-    engine: EngineName | None = None,
-    device: Device = "cpu",
-    threads: int | None = None,
-    example: bool = False,
+    salvage: bool = False,
+    overwrite: bool = False,
+    onsets: Annotated[bool, _LIVE] = False,
+    hop: Annotated[float, _LIVE] = 0.5,
+    raw: Annotated[Encoding | None, _LIVE] = None,
+    rate: Annotated[int | None, _LIVE] = None,
+    channels: Annotated[int, _LIVE] = 1,
+    engine: Annotated[EngineName | None, _RUNNING] = None,
+    device: Annotated[Device, _RUNNING] = "cpu",
+    threads: Annotated[int | None, _RUNNING] = None,
+    ray: Annotated[str | None, _RUNNING] = None,
 ) -> int:
     """List the sound events in recordings.
 
     Parameters
     ----------
     paths
-        Recordings, or folders of them.
+        Recordings, folders of them, or - for a pipe.
+    example
+        Use the recording that comes with harken.
     model
         A named model or a model folder.
     output
-        A file for the table, or a folder for one table per recording. Standard output if left out.
+        A file, or a folder for one result per recording. Standard output if left out.
+    format
+        If left out, the output's suffix decides, and otherwise it is tsv.
     classes
         Report only these classes.
     threshold
@@ -60,61 +69,65 @@ def detect(
         Seconds that consecutive windows share.
     channel
         Use this channel, counted from 1, and not the mean of all.
+    salvage
+        Use what is left of a damaged or truncated file, with a warning.
+    overwrite
+        Replace outputs that are not harken's own unchanged results.
+    onsets
+        Also announce each sound as it begins, in a row without an offset.
+    hop
+        Seconds between looks for onsets.
+    raw
+        The encoding of samples that come without a header. s16le if only --rate is given.
+    rate
+        Their sample rate.
+    channels
+        Their number of channels.
     engine
-        What runs the network: onnx on a CPU and torch on CUDA if left out.
+        onnx on a CPU and torch on CUDA if left out.
     device
         Where the network runs.
     threads
-        The number of processor threads. All cores if left out.
-    example
-        Use the recording that comes with harken.
+        The number of processor cores to use. All if left out.
+    ray
+        Run on the Ray cluster at this address, or with no address on a local one.
     """
+    if "-" in paths:
+        table, folder, chosen = detection.resolve_output(output, format)
+        if len(paths) > 1 or example or folder or scores or ray:
+            raise UsageError("- goes with no other input, no folder as --output, no --scores and no --ray")
+        if raw and rate is None:
+            raise UsageError("--raw needs --rate")
+        detector = load(model, engine=engine, device=device, threads=threads)
+        detector = detector.using(classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap)
+        layout = None if rate is None else RawFormat(raw or "s16le", rate, channels)
+        return detect_live(detector, table, chosen, layout, channel, hop if onsets else None, overwrite)
+    if onsets or raw or rate:
+        raise UsageError("--onsets, --raw and --rate are for a pipe, which is named -")
     if not paths and not example:
         raise UsageError("name a recording or a folder, or try --example")
-    if channel is not None and channel < 1:
-        raise UsageError("--channel counts from 1")
-    detector = load(model, engine=engine, device=device, threads=threads).using(
-        classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap
+
+    summary = detection.detect(
+        [*paths, *[str(EXAMPLE)] * example],
+        output,
+        model=model,
+        format=format,
+        classes=classes,
+        threshold=threshold,
+        postprocess=postprocess,
+        overlap=overlap,
+        scores=scores,
+        channel=channel,
+        salvage=salvage,
+        overwrite=overwrite,
+        engine=engine,
+        device=device,
+        threads=threads,
+        ray=ray,
     )
-    jobs = list_jobs([*paths, *[EXAMPLE] * example])
-    output_folder = output if output and (output.is_dir() or not (output.suffix or output.exists())) else None
-    check_outputs(jobs, None if output_folder else output, output_folder, scores)
-    failures = 0
-
-    def results() -> Iterator[tuple[Job, list[Event]]]:
-        nonlocal failures
-        for job in tracked(jobs, "Detecting", len(jobs)):
-            try:
-                yield job, _detect_one(detector, job, channel, scores)
-            except AudioError as error:
-                log.error("harken: %s", error)
-                failures += 1
-
-    if output_folder:
-        for job, events in results():
-            with _opened(output_folder / job.result_name) as file:
-                EventWriter(file).write(job.name, events)
-    else:
-        done = results()
-        # Nothing is opened until a recording has been read, so a failure leaves an earlier table as it was.
-        if first := next(done, None):
-            with _opened(output) as file:
-                table = EventWriter(file)
-                for job, events in itertools.chain([first], done):
-                    table.write(job.name, events)
-                    file.flush()
-    return 1 if failures else 0
-
-
-def _detect_one(detector: Detector, job: Job, channel: int | None, scores: Path | None) -> list[Event]:
-    pieces = detector.score_pieces(job.path, channel=channel)
-    return detector.cut(writing_scores(pieces, scores / job.result_name) if scores else pieces)
-
-
-@contextmanager
-def _opened(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-    else:
-        with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            yield file
+    if output and summary.done + summary.skipped + len(summary.failed) > 1:
+        failed = f", {len(summary.failed)} failed: {some_of(map(str, summary.failed))}" if summary.failed else ""
+        log.info(
+            "%d done (%.2f hours), %d already finished%s", summary.done, summary.seconds / 3600, summary.skipped, failed
+        )
+    return 1 if summary.failed else 0

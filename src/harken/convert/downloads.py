@@ -1,6 +1,5 @@
 """Fetching published checkpoints."""
 
-import hashlib
 import http.client
 import logging
 import os
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harken.errors import ModelError
-from harken.files import cache_folder, replacing
+from harken.files import cache_folder, digest, replacing
 from harken.terminal import progress_bar
 
 log = logging.getLogger(__name__)
@@ -39,11 +38,6 @@ def downloaded(url: str, advice: str, *, sha256: str | None = None, keep: bool =
             path.unlink(missing_ok=True)
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def check_digest(path: Path, sha256: str) -> None:
     # The publishers give no checksums. These come from others who hold the files, so a mismatch only warns.
     if (actual := digest(path)) != sha256:
@@ -57,10 +51,10 @@ def _fetch(url: str, path: Path) -> None:
             urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as response,
             replacing(path) as draft,
             draft.open("wb") as file,
-            progress_bar() as bar,
+            progress_bar(counted="{task.completed} MB") as bar,
         ):
             size = int(response.headers.get("Content-Length", 0))
-            task = bar.add_task(f"{path.name}, MB", total=size // _MEGABYTE or None)
+            task = bar.add_task(path.name, total=size // _MEGABYTE or None)
             while block := response.read(_MEGABYTE):
                 file.write(block)
                 bar.update(task, completed=file.tell() // _MEGABYTE)

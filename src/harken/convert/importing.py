@@ -10,13 +10,13 @@ from torch import nn
 
 from harken.convert import checkpoints
 from harken.convert.checkpoints import Weights, prefixed, under
-from harken.convert.downloads import digest
 from harken.convert.pretrained import Pretrained, expecting, read_beats, read_passt
 from harken.convert.quantise import steadiness_trial
 from harken.convert.writing import write_encoder, write_model
 from harken.detection.model import EXAMPLE, PACKAGE_DATA, Description, EncoderDescription, Precision, Timing
 from harken.detection.torch_engine import load_strictly
 from harken.errors import ModelError, UsageError
+from harken.files import digest
 from harken.networks.audioset import BeatsStrong, FrameMn
 from harken.networks.crnn import Crnn
 from harken.networks.encoders import Passt
@@ -90,6 +90,7 @@ def import_audioset(
         classes,
         names,
         postprocessing,
+        "MIT, from github.com/fschmid56/PretrainedSED",
     )
 
 
@@ -106,6 +107,7 @@ def _write(
     classes: Sequence[str] | None,
     usual_classes: Sequence[str],
     postprocessing: Postprocessing,
+    licence: str | None = None,
 ) -> None:
     names, outputs = tuple(classes or usual_classes), network.detection_head.out_features
     if len(set(names)) < len(names):
@@ -119,7 +121,7 @@ def _write(
         encoder=encoder,
         network=network.settings,
         postprocessing=postprocessing.for_classes(names),
-        provenance=_origin(checkpoint),
+        provenance=_origin(checkpoint) | ({"licence": licence} if licence else {}),
     )
     write_model(output, network, description, precision, steadiness_trial([EXAMPLE]), EXAMPLE)
 

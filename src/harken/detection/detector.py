@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from harken.audio import Audio, Mono, Samples, open_mono
+from harken.audio import Audio, Mono, Samples, from_blocks, open_mono
 from harken.detection.engines import Engine
 from harken.detection.ensemble import aligned, finest
+from harken.detection.live import with_onsets
 from harken.detection.model import Description, Timing
 from harken.detection.windows import cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError, suggestion
-from harken.events import Event, Floats, Scores, in_time_order
+from harken.events import Event, Floats, Onset, Scores, in_time_order
 from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
 from harken.postprocess.settings import Method, Postprocessing, Rule
@@ -34,13 +37,35 @@ class Detector:
     def of(cls, engine: Engine, description: Description) -> "Detector":
         return cls(engine, description, description.classes)
 
-    def detect(self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None) -> list[Event]:
-        """The events in a file, or in an array recorded at `sample_rate`, in order of onset."""
-        return self.cut(self.score_pieces(audio, sample_rate, channel=channel))
+    def detect(
+        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None, salvage: bool = False
+    ) -> list[Event]:
+        """The events in a file, or in an array recorded at `sample_rate`, in order of onset.
 
-    def score(self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None) -> Scores:
+        A damaged file is an error, unless `salvage` asks for what is left of it.
+        """
+        return self.cut(self.score_stream(open_mono(audio, sample_rate, channel, salvage)))
+
+    def score(
+        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None, salvage: bool = False
+    ) -> Scores:
         """The frame scores that events are cut from."""
-        return Scores.join(list(self.score_pieces(audio, sample_rate, channel=channel)))
+        return Scores.join(list(self.score_stream(open_mono(audio, sample_rate, channel, salvage))))
+
+    def stream(
+        self,
+        blocks: Iterable[NDArray[Any]],
+        sample_rate: int,
+        *,
+        channel: int | None = None,
+        onsets: bool = False,
+        hop: float = 0.5,
+    ) -> Iterator[Event | Onset]:
+        """Each event in consecutive blocks of samples, once it has ended. They are those of the whole recording.
+
+        With `onsets`, the latest audio is also looked at every `hop` seconds, and each sound announced as it begins.
+        """
+        return self.follow(from_blocks(blocks, sample_rate, channel), hop if onsets else None)
 
     def using(
         self,
@@ -78,17 +103,25 @@ class Detector:
     def thresholds(self) -> dict[str, float]:
         return {label: self.description.postprocessing.rule(label).threshold for label in self.classes}
 
-    def score_pieces(
-        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None
-    ) -> Iterator[Scores]:
-        """The same scores as `score`, in consecutive pieces, as they become known."""
-        return self.score_stream(open_mono(audio, sample_rate, channel))
+    def follow(self, mono: Mono, hop: float | None = None) -> Iterator[Event | Onset]:
+        if hop is None:
+            return self._ended(mono)
+        timing = self.description.timing
+        if not 0 < hop <= timing.window / timing.sample_rate:
+            raise UsageError(
+                f"the hop must be above 0, and at most the window's {timing.window / timing.sample_rate:g} s"
+            )
+        return with_onsets(mono, timing, hop, self._ended, lambda latest: self.detect(latest, timing.sample_rate))
+
+    def _ended(self, mono: Mono) -> Iterator[Event]:
+        return cut_events(self.score_stream(mono), list(self.thresholds.values()))
 
     def cut(self, pieces: Iterable[Scores]) -> list[Event]:
         """The events in one recording's scores."""
         return in_time_order(cut_events(pieces, list(self.thresholds.values())))
 
     def score_stream(self, mono: Mono) -> Iterator[Scores]:
+        """The same scores as `score`, in consecutive pieces, as they become known."""
         timing, frames, end = self.description.timing, 0, 0.0
 
         def raw_blocks() -> Iterator[Floats]:

@@ -21,7 +21,7 @@ def usable_cores() -> int:
 
 
 def open_session(graph: Path, threads: int | None = None) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # For Windows, which ignores the variable that `harken` sets.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = 4

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from harken.errors import ModelError
-from harken.files import replacing
+from harken.files import digest, replacing
 from harken.networks.settings import AnySettings, EncoderSettings, NetworkSettings, sample_rate
 from harken.postprocess.settings import Postprocessing
 from harken.settings import Fraction, Settings, explain
@@ -136,6 +136,13 @@ def copy_model(source: Path, target: Path, description: Description) -> None:
     for member, copy in zip(member_folders(source, description), member_folders(target, description), strict=True):
         copy_model(member, copy, read_description(member))
     description.write(target / DESCRIPTION_FILE)
+
+
+def network_digest(folder: Path) -> list[Any]:
+    """Changes whenever a model's network does, or a member's settings."""
+    members = member_folders(folder, read_description(folder))
+    own = [digest(folder / GRAPH_FILE)] if (folder / GRAPH_FILE).is_file() else []
+    return own + [[digest(member / DESCRIPTION_FILE), network_digest(member)] for member in members]
 
 
 def member_folders(folder: Path, description: Description) -> list[Path]:

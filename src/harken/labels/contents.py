@@ -26,6 +26,10 @@ class LabelOptions(Settings):
     annotator: str | None = None
 
 
+class DetectionOptions(LabelOptions):
+    """For a file of detections, where Label Studio's predictions count before its annotations."""
+
+
 @dataclass(frozen=True)
 class Labels:
     """A recording with an empty entry was checked and holds nothing. One without an entry was never annotated."""

@@ -1,4 +1,4 @@
-"""Label Studio's JSON and JSON-MIN exports."""
+"""JSON: Label Studio's full and minimal exports, and harken's own list of events."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from harken.audio import is_audio_name
 from harken.errors import LabelError
-from harken.labels.contents import LabelOptions, Labels
+from harken.labels.contents import DetectionOptions, LabelOptions, Labels
 from harken.labels.tables import Row
 
 Json = dict[str, Any]
@@ -27,8 +27,19 @@ def read_label_studio(path: Path, text: str, options: LabelOptions) -> Labels:
     try:
         for number, task in enumerate(tasks if isinstance(tasks, list) else [tasks], 1):
             row = Row(path, f"task {number}", {})
+            if "event_label" in task:  # A row of harken's own JSON.
+                span = float(task["onset"]), float(task["offset"])
+                labels.add(
+                    row,
+                    str(task["filename"]),
+                    str(task["event_label"]),
+                    span,
+                    options,
+                    float(task.get("confidence", 1)),
+                )
+                continue
             name = _audio_name(task.get("data", task), row)
-            annotations = _annotations(task)
+            annotations = _annotations(task, predicted=isinstance(options, DetectionOptions))
             opinions.setdefault(name, []).extend((row, *annotation) for annotation in annotations)
             if not annotations:
                 labels.repairs["tasks left out as skipped or not annotated"] += 1
@@ -43,13 +54,12 @@ def read_label_studio(path: Path, text: str, options: LabelOptions) -> Labels:
                 labels.events[name] = []
                 for region in regions:
                     for label in region["labels"]:
-                        labels.add(
-                            row, name, str(label).strip(), (float(region["start"]), float(region["end"])), options
-                        )
+                        span = float(region["start"]), float(region["end"])
+                        labels.add(row, name, str(label).strip(), span, options, float(region.get("score") or 1))
     except LabelError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as cause:
-        raise LabelError(f"{path}: is not laid out as a Label Studio export of audio regions") from cause
+        raise LabelError(f"{path}: is neither a Label Studio export of audio regions nor a list of events") from cause
     return labels
 
 
@@ -57,16 +67,17 @@ def _audio_name(data: Json, row: Row) -> str:
     """The recording's path as the task gives it. A URL is never fetched."""
     for value in data.values():
         if isinstance(value, str):
-            url = urlsplit(value)
-            served = re.match(r"/data/|\w+://", value)
-            name = parse_qs(url.query).get("d", [unquote(url.path)])[0] if served else value
+            name = value
+            if re.match(r"/data/|\w+://", value):
+                url = urlsplit(value)
+                name = parse_qs(url.query).get("d", [unquote(url.path)])[0]
             if is_audio_name(name):
                 return re.sub(r"^/data/upload/(\d+/)?", "", name).lstrip("/")
     raise row.error("names no audio file")
 
 
-def _annotations(task: Json) -> list[tuple[str, list[Json]]]:
-    """Each annotator's labelled regions. Predictions and drafts are not ground truth."""
+def _annotations(task: Json, predicted: bool) -> list[tuple[str, list[Json]]]:
+    """Each annotator's labelled regions. Predictions are not ground truth, and count only if asked for."""
     if "data" not in task:  # JSON-MIN: one flat row for each annotation.
         lists = (value for value in task.values() if isinstance(value, list))
         regions = [item for items in lists for item in items if isinstance(item, dict) and "labels" in item]
@@ -74,10 +85,14 @@ def _annotations(task: Json) -> list[tuple[str, list[Json]]]:
         return [(_person(task.get("annotator")), regions)] if annotated else []
     return [
         (
-            _person(annotation.get("completed_by")),
-            [part["value"] for part in annotation["result"] if "labels" in part["value"]],
+            _person(annotation.get("completed_by", annotation.get("model_version"))),
+            [
+                part["value"] | {"score": predicted and part.get("score")}
+                for part in annotation["result"]
+                if "labels" in part["value"]
+            ],
         )
-        for annotation in task.get("annotations", [])
+        for annotation in (predicted and task.get("predictions")) or task.get("annotations", [])
         if not annotation.get("was_cancelled")
     ]
 

@@ -37,7 +37,7 @@ def read_raven(table: Table, options: LabelOptions) -> Labels:
         label = unescape(row.cells.get(label_column, "")) if label_column else ""
         confidence = row.number("confidence") if row.cells.get("confidence") else 1.0
         if row.cells.get("file_offset_(s)") and (start := row.number("file_offset_(s)")) != onset:
-            onset, offset = start, round(start + offset - onset, 9)
+            onset, offset = start, round(start + offset - onset, 7)
         labels.add(row, name, label, (onset, offset), options, confidence if confidence <= 1 else 1.0)
         if row.cells.get("end_file", name) != name != UNNAMED:
             labels.repairs["selections that run into the next recording, kept only in the first"] += 1
@@ -48,9 +48,10 @@ def read_raven(table: Table, options: LabelOptions) -> Labels:
 
 
 def _file(row: Row) -> str:
-    """The path is from the annotator's computer, so only its last part counts."""
-    column = next((column for column in ("begin_file", "begin_path") if row.cells.get(column)), None)
-    return PureWindowsPath(row.text(column)).name if column else UNNAMED
+    if row.cells.get("begin_file"):
+        return row.text("begin_file")
+    # The path is from the annotator's computer, so only its last part counts.
+    return PureWindowsPath(row.text("begin_path")).name if row.cells.get("begin_path") else UNNAMED
 
 
 def _label_column(table: Table, rows: list[Row], options: LabelOptions) -> str | None:

@@ -1,9 +1,10 @@
 """The outcome of an evaluation."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from harken.metrics.psds import Roc
+if TYPE_CHECKING:
+    from harken.metrics.psds import Roc
 
 Figures = dict[str, float | None]
 
@@ -28,7 +29,7 @@ class Evaluation:
     protocol: dict[str, Any]
     notes: tuple[str, ...]
     # For `psds1` and `psds2`: the overall curve, and each class's.
-    curves: dict[str, tuple[Roc, dict[str, Roc]]] = field(repr=False)
+    curves: dict[str, tuple["Roc", dict[str, "Roc"]]] = field(repr=False)
 
     def __getattr__(self, name: str) -> float | None:
         try:

@@ -12,6 +12,9 @@ from matplotlib.figure import Figure
 from harken.files import replacing
 from harken.metrics.psds import MOST_FALSE_PER_HOUR, Roc
 from harken.metrics.result import HEADLINES, Evaluation
+from harken.report.page import COLOURS, PALETTE
+from harken.report.tables import printable
+from harken.report.timeline import SIGNATURE, Bytes, Timeline
 
 _MOST_NAMED_CLASSES = 20
 
@@ -60,11 +63,47 @@ def plot_history(history: Sequence[Mapping[str, Any]], path: Path) -> None:
     _save(figure, path)
 
 
+def plot_timeline(timeline: Timeline, path: Path) -> None:
+    """The page's timeline as a picture."""
+    lanes, duration = timeline.lanes, timeline.duration
+    heights = [2.0, *[0.5] * len(lanes)]
+    figure = Figure(figsize=(11, sum(heights) + 0.9), layout="constrained")
+    top, *rest = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+    levels, merged = _peaks(timeline.spectrogram)
+    extent = (0, levels.shape[1] * merged * timeline.column, 0, 1)
+    top.imshow(PALETTE[levels], origin="lower", aspect="auto", extent=extent)
+    shares = np.array([1 / 16, 1 / 4, 1 / 2, 1])
+    top.set_yticks(np.sqrt(shares), [f"{share * timeline.highest_frequency / 1000:.3g} kHz" for share in shares])
+    top.set_title(printable(timeline.name), loc="left", parse_math=False)
+    for index, (axes, lane) in enumerate(zip(rest, lanes, strict=True)):
+        colour = COLOURS[index % len(COLOURS)]
+        scores, merged = _peaks(lane.scores)
+        axes.plot((np.arange(len(scores)) + 0.5) * merged * timeline.frame, scores / 255, color=colour, lw=1.2)
+        for events, band, fill in ((lane.events, (0, 1), f"{colour}40"), (lane.reference, (-0.25, 0.15), "black")):
+            axes.broken_barh([(event.onset, event.offset - event.onset) for event in events], band, lw=0, color=fill)
+        axes.axhline(lane.threshold, color="0.7", lw=0.7, ls="--")
+        axes.set(ylim=(-0.3 if timeline.has_reference else -0.05, 1.05), yticks=[])
+        axes.set_ylabel(
+            printable(lane.label), rotation=0, ha="right", va="center", color=colour, weight="bold", parse_math=False
+        )
+        axes.spines[:].set_visible(False)
+    for axes in figure.axes[:-1]:
+        axes.tick_params(bottom=False)
+    figure.axes[-1].set(xlim=(0, duration), xlabel="Seconds")
+    _save(figure, path, metadata={"Software": SIGNATURE})
+
+
+def _peaks(levels: Bytes) -> tuple[Bytes, int]:
+    """The highest of each group along the last axis, leaving about 2,000, and the size of a group."""
+    size = max(1, levels.shape[-1] // 2000)
+    return np.maximum.reduceat(levels, np.arange(0, levels.shape[-1], size), axis=-1), size
+
+
 def _staircase(axes: Axes, roc: Roc, **style: Any) -> Any:
     rates, heights = np.append(roc.rates, MOST_FALSE_PER_HOUR), np.append(roc.heights, roc.heights[-1])
     return axes.step(rates, heights, where="post", **style)[0]
 
 
-def _save(figure: Figure, path: Path) -> None:
+def _save(figure: Figure, path: Path, **options: Any) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130)
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=130, **options)

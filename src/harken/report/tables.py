@@ -1,7 +1,7 @@
 """Tables for the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from rich import box
 from rich.console import Console
@@ -9,7 +9,9 @@ from rich.table import Table
 
 from harken.metrics.result import HEADLINES, Evaluation
 from harken.postprocess.settings import Rule
-from harken.postprocess.tuning import Tuning
+
+if TYPE_CHECKING:
+    from harken.postprocess.tuning import Tuning
 
 _CLASS_COLUMNS = {
     "events": ("Events", "d"),
@@ -23,14 +25,18 @@ _CLASS_COLUMNS = {
 }
 
 
+def printable(text: str) -> str:
+    """A name is text, and never terminal codes."""
+    return text if text.isprintable() else repr(text)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO | None = None) -> None:
     """Names on the left, figures to the right of them."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, title in enumerate(header):
         table.add_column(title, justify="right" if index else "left", no_wrap=True)
     for row in rows:
-        # A class name is text: neither markup nor terminal codes.
-        table.add_row(*(cell if cell.isprintable() else repr(cell) for cell in row))
+        table.add_row(*map(printable, row))
     # Wide enough for any table, as a cropped figure would be a wrong one.
     console = Console(file=file, markup=False, emoji=False, highlight=False, width=1000)
     console.print(table)
@@ -80,7 +86,7 @@ def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
     )
 
 
-def print_tuning(tuning: Tuning, file: TextIO | None = None) -> None:
+def print_tuning(tuning: "Tuning", file: TextIO | None = None) -> None:
     print_rules(tuning.rules, file)
     if tuning.cross_validated is None:
         print("One recording is too few to measure the tuned model on audio that the tuning did not see.", file=file)

@@ -13,7 +13,7 @@ from harken.audio import Mono, Samples, stream
 from harken.detection.engines import usable_cores
 from harken.errors import AudioError
 from harken.events import events_within
-from harken.files import replacing
+from harken.files import digest, replacing
 from harken.labels.sets import Recording
 from harken.terminal import tracked
 
@@ -60,10 +60,9 @@ def decode_all(recordings: Sequence[Recording], rate: int, folder: Path) -> list
                 with replacing(file) as draft, draft.open("wb") as output:
                     output.writelines(block.tobytes() for block in stream(path, rate))
         except (AudioError, FileNotFoundError) as cause:
-            log.warning("Skipping %s", cause)
+            log.warning("Skipping %s", str(cause).partition("; --salvage")[0])
             return None
-        with file.open("rb") as samples:
-            return (file, file.stat().st_size // _SAMPLE_BYTES, hashlib.file_digest(samples, "sha256").hexdigest())
+        return file, file.stat().st_size // _SAMPLE_BYTES, digest(file)
 
     paths = list(dict.fromkeys(recording.path.resolve() for recording in recordings))
     pool = ThreadPoolExecutor(usable_cores())

@@ -1,0 +1,21 @@
+"""Any recording as a stream of mono float32 blocks at one sample rate."""
+
+from harken.audio.decoding import RawFormat, Samples, duration, stated_duration
+from harken.audio.mono import Audio, Mono, from_blocks, from_pipe, open_mono, stream
+from harken.audio.names import find_recordings, is_audio_name, recording_id
+
+__all__ = [
+    "Audio",
+    "Mono",
+    "RawFormat",
+    "Samples",
+    "duration",
+    "find_recordings",
+    "from_blocks",
+    "from_pipe",
+    "is_audio_name",
+    "open_mono",
+    "recording_id",
+    "stated_duration",
+    "stream",
+]
