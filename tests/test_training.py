@@ -20,6 +20,7 @@ from harken.convert.checkpoints import prefixed
 from harken.convert.writing import write_encoder
 from harken.detection.model import EncoderDescription
 from harken.training import finishing, loop
+from harken.training.survey import near_duplicates
 
 PITCHES = {"low": 400, "high": 2500}
 TINY = """
@@ -384,3 +385,29 @@ def test_a_recipe_that_cannot_work_is_explained(setting, cause, data, cli, tmp_p
     outcome = cli(*arguments(data, tmp_path), "--set", setting)
     assert outcome.status == 1
     assert cause in outcome.err.splitlines()[-1]
+
+
+def test_only_likely_typos_are_near_duplicates():
+    classes = [
+        "cat",
+        "cats",
+        "cow",
+        "crow",
+        "rain",
+        "train",
+        "call1",
+        "call2",
+        "Dog bark",
+        "dog_bark",
+        "sparow",
+        "sparrow",
+    ]
+    assert list(near_duplicates(classes)) == [("cat", "cats"), ("Dog bark", "dog_bark"), ("sparow", "sparrow")]
+
+
+def test_sets_given_take_the_place_of_the_recipe_s_and_leave_its_other_settings(data, tmp_path, monkeypatch):
+    recipes = []
+    monkeypatch.setattr("harken.training.run.train", lambda recipe, *_, **__: recipes.append(recipe.data))
+    for recipe in ("mat-sed", "everyday"):
+        harken.train(tmp_path, recipe=recipe, clips=data / "clips")
+    assert (recipes[0].labelled, recipes[0].test, recipes[0].classes, recipes[1].held_out) == ((), (), None, 0.1)

@@ -45,7 +45,9 @@ def train(
 
     overrides: dict[str, Any] = {}
     if labelled or clips:
-        overrides["data"] = {"labelled": [{"labels": path} for path in _paths(labelled)], "clips": _paths(clips)}
+        overrides |= {f"data.{sets}": [] for sets in ("synthetic", "unlabelled", "validation", "test")}
+        overrides |= {"data.labelled": [{"labels": path} for path in _paths(labelled)], "data.clips": _paths(clips)}
+        overrides["data.classes"] = None
     if unlabelled:
         overrides["data.unlabelled"] = [{"audio": path} for path in _paths(unlabelled)]
     if validation:

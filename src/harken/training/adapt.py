@@ -44,6 +44,9 @@ def adapt_network(recipe: Recipe, listed: Sequence[Listed], encoder: EncoderSett
         frames = [spectra / 100 for spectra in (1, 2, 4) if column % spectra == 0 or spectra % column == 0]
         short = float(np.quantile(lengths, 0.25)) if lengths else math.inf
         network["frame"] = max([frames[0], *(frame for frame in frames if frame * _FRAMES_PER_SHORT_EVENT <= short)])
+        # Until it is tuned, the filter must not erase short events.
+        rule = settings["postprocessing"]["default"]
+        rule["length"] = min(rule["length"], round(short * 0.75 / slower, 6) or rule["length"])
     if "window" in recipe.adapt:
         # A tag says nothing about where, so the window must hold the whole clip.
         weak = [recording for each in listed if each.role == "weak" for recording in each.recordings]

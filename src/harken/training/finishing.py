@@ -13,6 +13,7 @@ from harken.detection.engines import Engine
 from harken.detection.model import Description, Precision
 from harken.detection.torch_engine import TorchEngine
 from harken.events import Scores
+from harken.metrics.result import HEADLINES
 from harken.networks.trainable import Trainable
 from harken.postprocess.tuning import tune
 from harken.report.tables import print_evaluation, print_tuning
@@ -61,7 +62,10 @@ def finish(
                 print_tuning(tuning, report)
                 final = final.tuned(tuning)
             else:
-                print_evaluation(each.evaluate(detector, scores(detector, index)), report)
+                result = each.evaluate(detector, scores(detector, index))
+                print_evaluation(result, report)
+                figures = {"validation": {name: result.figures[name] for name in HEADLINES}}
+                final = final.model_copy(update={"provenance": figures | final.provenance})
         if timed and any(stage.keep == "best" and stage.validate_every for stage in recipe.stages):
             print("This audio also chose the checkpoint, so expect a little less on new recordings.", file=report)
         return final

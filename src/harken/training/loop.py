@@ -22,6 +22,7 @@ from harken.files import replacing
 from harken.networks.mat_sed import MatSed
 from harken.networks.trainable import Trainable
 from harken.training.batches import Batches, Collator, shares_for
+from harken.training.calibration import calibrate
 from harken.training.examples import Source
 from harken.training.monitor import Entry, Monitor
 from harken.training.objectives import MaskedReconstruction, Objective
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 # A large model is saved less often, so that saving takes no more than this share of the time.
 _MOST_TIME_SAVING = 0.02
+_CALIBRATION_BATCHES = 6
 
 
 @dataclass
@@ -65,6 +67,11 @@ class Trainer:
             saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
             self.state = State(**saved["state"])
             log.info("Resuming %s after step %d", self.recipe.stages[self.state.stage].name, self.state.step)
+        elif self.recipe.calibrate:
+            batches = self._batches(
+                [stage for stage in self.recipe.stages if stage.steps][-1], (self.recipe.seed, len(self.recipe.stages))
+            )
+            calibrate(network, [self.fabric.to_device(batches[number]) for number in range(_CALIBRATION_BATCHES)])
         with closing(Monitor(self.state.history, tensorboard if self.fabric.is_global_zero else None)) as monitor:
             for index in range(self.state.stage, len(self.recipe.stages)):
                 if (stage := self.recipe.stages[index]).steps:
@@ -81,8 +88,7 @@ class Trainer:
             objective.load_state_dict(saved["objective"])
             optimiser.load_state_dict(saved["optimiser"])
         model, wrapped_optimiser = fabric.setup(objective, optimiser)
-        collate = Collator(self.description.classes, self.description.timing, self.recipe.targets)
-        batches = Batches(self.streams, shares_for(stage.batch, self.streams), collate, seed)
+        batches = self._batches(stage, seed)
 
         def batch_for(step: int) -> Any:
             return fabric.to_device(batches[(step - 1) * fabric.world_size + fabric.global_rank])
@@ -116,6 +122,10 @@ class Trainer:
                 if fabric.is_global_zero and (validating or time.monotonic() > save_at):
                     took = self._save(objective, optimiser)
                     save_at = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, took / _MOST_TIME_SAVING)
+
+    def _batches(self, stage: Stage, seed: Sequence[int]) -> Batches:
+        collate = Collator(self.description.classes, self.description.timing, self.recipe.targets)
+        return Batches(self.streams, shares_for(stage.batch, self.streams), collate, seed)
 
     def _set_up(self, network: Trainable, stage: Stage) -> tuple[Objective, torch.optim.Optimizer]:
         """The stage's objective, with every part frozen that the stage gives no rate."""

@@ -227,6 +227,8 @@ class Recipe(Settings):
     network: TrainableSettings
     # The settings to choose from the data.
     adapt: tuple[Literal["frame", "window", "time_expansion", "steps"], ...] = ()
+    # Start the new layers from the statistics of a few batches.
+    calibrate: bool = False
     # Train on this many augmented windows, each encoded once, and not on a new one every time.
     cached_examples: NonNegativeInt = 0
     postprocessing: Postprocessing = Postprocessing()

@@ -74,6 +74,6 @@ def near_duplicates(classes: Sequence[str]) -> Iterator[tuple[str, str]]:
         first, second = plain[one], plain[other]
         # Numbered classes, such as call1 and call2, differ on purpose.
         numbered = re.findall(r"\d+", first) != re.findall(r"\d+", second)
-        close = min(len(first), len(second)) >= 3 and difflib.SequenceMatcher(None, first, second).ratio() > 0.85
-        if first == second or (close and not numbered):
+        close = min(len(first), len(second)) >= 5 and difflib.SequenceMatcher(None, first, second).ratio() > 0.85
+        if first.removesuffix("s") == second.removesuffix("s") or (close and not numbered):
             yield one, other

@@ -1,0 +1,117 @@
+"""The bundled model, as a newcomer meets it."""
+
+import av
+import numpy as np
+import pytest
+from support import run_python, write_audio
+
+import harken
+from harken.api.models import BUNDLED
+from harken.audio import stream
+
+RATE = 48_000
+SOUNDS = [("rooster", 0.5), ("speech", 3.0), ("crow", 6.6), ("crow", 7.4), ("cat", 9.2), ("laughing", 11.5)]
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return harken.load()
+
+
+@pytest.fixture(scope="module")
+def example():
+    return np.concatenate(list(stream(harken.EXAMPLE, RATE)))
+
+
+def test_the_example_s_sounds_are_found_without_torch():
+    code = "import sys; from harken.cli import run; run(['detect', '--example']);"
+    code += "assert not {'torch', 'numba'} & set(sys.modules)"
+    rows = [line.split("\t") for line in run_python(code).splitlines()[1:]]
+    assert [(row[3], float(row[1])) for row in rows] == [
+        (label, pytest.approx(onset, abs=0.15)) for label, onset in SOUNDS
+    ]
+
+
+def test_evaluating_needs_no_torch(tmp_path):
+    (tmp_path / "a.tsv").write_text("filename\tonset\toffset\tevent_label\na.wav\t0\t1\tdog\n")
+    code = "import sys; from harken.cli import run; run(sys.argv[1:]); assert 'torch' not in sys.modules"
+    assert "1.000" in run_python(code, "evaluate", "--reference", tmp_path / "a.tsv", "--events", tmp_path / "a.tsv")
+
+
+def test_the_bundle_is_small():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 16_000_000
+    assert harken.EXAMPLE.stat().st_size < 300_000
+
+
+def test_silence_gives_no_events_and_a_tenth_of_a_second_works(cli, example, tmp_path):
+    silent = cli("detect", write_audio(tmp_path / "silent.wav", np.zeros(25 * RATE), RATE))
+    assert (silent.status, silent.rows) == (0, [])
+    short = cli(
+        "detect",
+        write_audio(tmp_path / "short.wav", example[RATE:][: RATE // 10], RATE),
+        "--scores",
+        tmp_path / "scores",
+    )
+    assert (short.status, short.err) == (0, "")
+    assert (tmp_path / "scores/short.tsv").read_text().splitlines()[-1].startswith("0.080\t0.100\t")
+
+
+def write_video(path, samples):
+    with av.open(str(path), "w") as container:
+        pictures, sound = (
+            container.add_stream("mpeg4", rate=1, width=16, height=16),
+            container.add_stream("aac", rate=RATE, layout="mono"),
+        )
+        frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = RATE, 0
+        for _ in range(len(samples) // RATE):
+            container.mux(pictures.encode(av.VideoFrame(16, 16, "yuv420p")))
+        container.mux([*sound.encode(frame), *sound.encode(None), *pictures.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "channels"),
+    [
+        *(("wav", codec, channels) for codec in ("pcm_s16le", "pcm_s24le", "pcm_f32le") for channels in (1, 2, 6)),
+        *(("flac", "flac", 2), ("mp3", "mp3", 2), ("ogg", "libopus", 1), ("m4a", "aac", 1), ("mp4", None, 1)),
+    ],
+)
+def test_every_format_gives_the_same_loud_events(suffix, codec, channels, detector, example, tmp_path):
+    path = tmp_path / f"a.{suffix}"
+    path = write_audio(path, np.tile(example[:, None], channels), RATE, codec) if codec else write_video(path, example)
+    found, expected = (
+        [event for event in events if event.confidence > 0.7]
+        for events in (detector.detect(path), detector.detect(harken.EXAMPLE))
+    )
+    assert [event.label for event in found] == [label for label, _ in SOUNDS]
+    for one, other in zip(found, expected, strict=True):
+        assert (one.onset, one.offset) == pytest.approx((other.onset, other.offset), abs=0.05)
+
+
+def test_scores_do_not_depend_on_the_thread_count():
+    one, three = (harken.load(threads=threads).score(harken.EXAMPLE).values for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+def test_every_sound_is_announced_within_two_seconds_of_audio(detector, example):
+    heard = 0.0
+
+    def blocks():
+        nonlocal heard
+        for block in np.split(example, range(RATE // 10, len(example), RATE // 10)):
+            heard += len(block) / RATE
+            yield block
+
+    announced = [
+        (item.label, heard) for item in detector.stream(blocks(), RATE, onsets=True) if isinstance(item, harken.Onset)
+    ]
+    for label, onset in SOUNDS:
+        assert any(name == label and onset < when < onset + 2 for name, when in announced), label
+
+
+def test_info(cli):
+    assert [line.split()[0] for line in cli("info").out.splitlines()] == ["everyday", "audioset", "audioset-small"]
+    shown = cli("info", "everyday").out
+    assert all(fact in shown for fact in ("CC BY-NC 3.0", "ESC-50", "psds1", "vacuum_cleaner"))
+    assert "did you mean 'audioset'" in cli("info", "audiset").err
