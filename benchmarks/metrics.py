@@ -68,9 +68,13 @@ def ours(folder, metric, size):
     scores = {
         clip: harken.Scores(values, np.linspace(0, 10, len(values) + 1), tuple(classes)) for clip, values in stream
     }
-    evaluate = harken.evaluate
+    # Once on one clip first, so that loading the compiled code is not timed.
+    first = next(clip for clip in reference if reference[clip])
+    harken.evaluate({first: reference[first]}, scores={first: scores[first]}, durations=durations, metrics=[metric])
     began = time.perf_counter()
-    result = evaluate(reference, scores=scores, durations=durations, metrics=[metric], intervals=False, threads=1)
+    result = harken.evaluate(
+        reference, scores=scores, durations=durations, metrics=[metric], intervals=False, threads=1
+    )
     return result.figures[metric], time.perf_counter() - began
 
 

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -164,7 +165,8 @@ def test_ray_gives_the_same_output_even_when_a_worker_dies(energy_model, tmp_pat
         harken.detect(archive, tmp_path / "local" / output, model=energy_model)
     command = [sys.executable, "-c", ON_RAY_LOSING_A_WORKER, archive, energy_model, tmp_path / "ray"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=280)
-    words = done.stdout.split()
-    assert (words[:2], words[3:]) == (["killed", "with"], ["done", "1", "1"]), done.stderr
-    assert int(words[2]) < 60
+    said = re.search(r"killed with (\d+) done", done.stdout)
+    assert said, done.stderr
+    assert int(said[1]) < 60
+    assert re.findall(r"^\d$", done.stdout, re.MULTILINE) == ["1", "1"]
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")

@@ -1,8 +1,9 @@
 """Evaluating and tuning on labelled audio."""
 
 import math
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from harken import audio as audio_files
 from harken.api.arguments import Location, check_choice, label_options
@@ -169,7 +170,10 @@ def _read_reference(
     events = _timed(labels, source)
     if durations is None and (paths := locate_audio(labels, source, audio)):
         # Label Studio and AudioSet have their own names for a recording, and detections have the file's.
-        names = {name: path.name for name, path in paths.items() if path.stem not in name or "-" + path.stem in name}
+        stems = {name: audio_files.recording_id(PurePosixPath(name).name) for name in paths}
+        names = {
+            name: path.name for name, path in paths.items() if stems[name] != unicodedata.normalize("NFC", path.stem)
+        }
         events = {names.get(name, name): clip for name, clip in events.items()}
         measured = tracked(paths.items(), "Measuring audio", len(paths))
         durations = {names.get(name, name): audio_files.duration(path) for name, path in measured}

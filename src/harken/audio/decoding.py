@@ -26,13 +26,7 @@ LOWEST_RATE, HIGHEST_RATE = 1_000, 2_000_000
 MOST_CHANNELS = 64
 BLOCK = 1 << 16
 # Small reads and next to no probing, or seconds of live audio would wait in FFmpeg's buffers.
-_LIVE_OPTIONS = {
-    "max_size": "2048",
-    "probesize": "2048",
-    "analyzeduration": "1",
-    "max_probe_packets": "1",
-    "ignore_length": "1",
-}
+_LIVE_OPTIONS = {"max_size": "2048", "probesize": "2048", "analyzeduration": "1", "max_probe_packets": "1"}
 
 
 @dataclass(frozen=True)
@@ -136,11 +130,14 @@ def _decode(container: InputContainer, inspector: Inspector, block: int | None) 
     if track.codec_context is None:
         raise AudioError(f"{inspector.name}: its audio codec cannot be decoded")
     check_limits(inspector.name, track.rate, track.channels)
-    for (rate, channels, _), run in itertools.groupby(inspector.frames(container, track), key=_frame_shape):
-        to_float = av.AudioResampler("flt", frame_size=block)
-        for frame in itertools.chain(run, [None]):
-            for converted in to_float.resample(frame):
-                yield rate, np.asarray(converted.to_ndarray(), np.float32).reshape(-1, channels)
+    try:
+        for (rate, channels, _), run in itertools.groupby(inspector.frames(container, track), key=_frame_shape):
+            to_float = av.AudioResampler("flt", frame_size=block)
+            for frame in itertools.chain(run, [None]):
+                for converted in to_float.resample(frame):
+                    yield rate, np.asarray(converted.to_ndarray(), np.float32).reshape(-1, channels)
+    except (av.FFmpegError, OSError) as cause:
+        raise AudioError(f"{inspector.name}: cannot be read: {cause.strerror}") from cause
 
 
 def _frame_shape(frame: av.AudioFrame) -> tuple[int, int, str]:

@@ -50,7 +50,8 @@ class Changes(NamedTuple):
             # One sort of it all would wait on memory. Dealt into ranges first, each sort stays in the cache.
             ranges = min(len(scores) // _SORTED_AT_ONCE, 512)
             sample = np.sort(scores[:: len(scores) // (16 * ranges)])
-            scores, amounts, bounds = _deal(scores, amounts, np.unique(sample[16::16]))
+            scores, amounts = np.empty_like(scores), np.empty_like(amounts)
+            bounds = _deal(self.scores, self.amounts, np.unique(sample[16::16]), scores, amounts)
         rows = np.empty((4, len(scores) + 1))
         rows[:, 0], count = (np.inf, 0, 0, 0), 1
         for start, stop in reversed(list(itertools.pairwise(bounds))):
@@ -77,20 +78,20 @@ def first_above(values: Floats | Integers, low: int, high: int, limit: float) ->
 
 
 @njit(cache=True, nogil=True)
-def _deal(scores: Floats, amounts: Floats, splitters: Floats) -> tuple[Floats, Floats, Integers]:
-    """The rows, grouped by the range between splitters that they fall in, and the bounds of the groups."""
+def _deal(scores: Floats, amounts: Floats, splitters: Floats, dealt_scores: Floats, dealt_amounts: Floats) -> Integers:
+    """Copy the rows, grouped by the range between splitters that they fall in, and return the groups' bounds."""
     homes, bounds = np.empty(len(scores), np.int16), np.zeros(len(splitters) + 2, np.int64)
     for row, score in enumerate(scores):
         homes[row] = first_above(splitters, 0, len(splitters), score)
         bounds[homes[row] + 1] += 1
     bounds = bounds.cumsum()
-    free, dealt_scores, dealt_amounts = bounds.copy(), np.empty_like(scores), np.empty_like(amounts)
+    free = bounds.copy()
     for row, home in enumerate(homes):
         dealt_scores[free[home]] = scores[row]
         for kind in range(3):
             dealt_amounts[free[home], kind] = amounts[row, kind]
         free[home] += 1
-    return dealt_scores, dealt_amounts, bounds
+    return bounds
 
 
 @njit(cache=True, nogil=True)

@@ -23,8 +23,10 @@ class Criteria(NamedTuple):
 
 def intersection_changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> Changes:
     """One class's counts. Each cross-trigger counts as 1 / the seconds of the class that it falls on."""
-    scores, amounts, counts = _changes(runs, reference, column, criteria)
-    return Changes(scores, amounts, np.repeat(np.arange(len(counts)), counts))
+    # Room for every run, and for each of its two ends to come and go. Pages that stay unused cost nothing.
+    scores, amounts = np.empty(5 * len(runs.births)), np.empty((5 * len(runs.births), 3))
+    counts = _changes(runs, reference, column, criteria, scores, amounts)
+    return Changes(scores[: counts.sum()], amounts[: counts.sum()], np.repeat(np.arange(len(counts)), counts))
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -59,13 +61,13 @@ def _own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]
 
 
 @njit(cache=True, nogil=True)
-def _changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> tuple[Floats, Floats, Integers]:
-    """The scores at which the counts change, by how much, and how many changes each clip has."""
+def _changes(
+    runs: Runs, reference: Reference, column: int, criteria: Criteria, scores: Floats, changes: Floats
+) -> Integers:
+    """Fill in the scores at which the counts change and by how much, and return how many changes each clip has."""
     onsets, offsets, elapsed = reference.onsets, reference.offsets, reference.elapsed
     run_onsets, run_offsets, births, deaths, parents, clip_starts = runs
     most = np.diff(clip_starts).max()
-    # Room for every run and for each of its two ends to come and go. Pages that stay unused cost nothing.
-    scores, changes = np.empty(5 * len(births)), np.empty((5 * len(births), 3))
     net, partial = np.empty((most, 3)), np.empty((4 * most, 3))
     count, counts = 0, np.zeros(len(clip_starts) - 1, np.int64)
     for clip in range(len(clip_starts) - 1):
@@ -116,7 +118,7 @@ def _changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) 
         if partials:
             count = _partial_hits(partial[:partials], reference, criteria, scores, changes, count)
         counts[clip] += count
-    return scores[:count], changes[:count], counts
+    return counts
 
 
 @njit(cache=True, nogil=True)

@@ -66,17 +66,20 @@ class Frames:
         return np.concatenate([values[:, self._columns[column]] for values in self._values], dtype=np.float64)
 
     def runs_of(self, scores: Floats) -> Runs:
-        return Runs(*_list_runs(scores, self.times, self.starts))
+        # Made here and not in the kernel: NumPy asks for huge pages, which are far cheaper to fill than Numba's.
+        onsets, offsets, births, deaths = np.empty((4, len(scores)))
+        runs = Runs(onsets, offsets, births, deaths, np.empty(len(scores), np.int64), np.zeros_like(self.starts))
+        count = _list_runs(scores, self.times, self.starts, runs)
+        return Runs(
+            onsets[:count], offsets[:count], births[:count], deaths[:count], runs.parents[:count], runs.clip_starts
+        )
 
 
 @njit(cache=True, nogil=True)
-def _list_runs(
-    scores: Floats, times: Floats, starts: Integers
-) -> tuple[Floats, Floats, Floats, Floats, Integers, Integers]:
-    size = len(scores)
-    onsets, offsets, births, deaths = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
-    parents, clip_starts = np.empty(size, np.int64), np.zeros(len(starts), np.int64)
-    stack = np.empty(size, np.int64)  # The runs that are still open, with rising births.
+def _list_runs(scores: Floats, times: Floats, starts: Integers, runs: Runs) -> int:
+    """Fill `runs`, which has room for one run a frame, and return how many there are."""
+    onsets, offsets, births, deaths, parents, clip_starts = runs
+    stack = np.empty(np.diff(starts).max(), np.int64)  # The runs that are still open, with rising births.
     count = 0
     for clip in range(len(starts) - 1):
         depth = 0
@@ -98,4 +101,4 @@ def _list_runs(
         for run in range(clip_starts[clip], count):
             deaths[run] = births[parents[run]] if parents[run] >= 0 else -np.inf
         clip_starts[clip + 1] = count
-    return onsets[:count], offsets[:count], births[:count], deaths[:count], parents[:count], clip_starts
+    return count
