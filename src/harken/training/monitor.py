@@ -47,7 +47,8 @@ class Monitor:
         """`validation` is None on a step that was not validated."""
         stage = self._stage
         for name, value in losses.items():
-            self._recent[name].append(value)
+            if value or name in self._recent:  # A loss with no weight or no data is not worth showing.
+                self._recent[name].append(value)
         means = {name: float(np.mean(values)) for name, values in self._recent.items()}
         self._latest = _listed(validation) if validation else self._latest
         self._bar.update(
