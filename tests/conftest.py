@@ -1,3 +1,9 @@
+import os
+
+# Tests run side by side. Threads that wait for each other, and Ray's polite workers, would starve.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("RAY_worker_niceness", "0")
+
 from typing import NamedTuple
 
 import pytest
