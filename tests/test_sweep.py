@@ -13,7 +13,7 @@ from harken import Event, Scores
 from harken.metrics.changes import Changes
 from harken.metrics.collar import collar_changes
 from harken.metrics.corpus import build_corpus
-from harken.metrics.intersection import Criteria, intersection_changes
+from harken.metrics.intersection import Criteria, intersection_changes, swept_changes
 
 CLASSES = ("a", "b", "c")
 LEVELS = [-math.inf, 0.1, 0.3, 0.5, 0.6, 0.8, 0.9]  # So few that ties abound.
@@ -101,9 +101,10 @@ def swept(corpus, column):
 @given(corpora(), st.sampled_from([Criteria(0.7, 0.7), Criteria(0.1, 0.1, 0.3), Criteria(0.5, 1.0, 1.0)]))
 def test_intersection_counts(corpus, criteria):
     for column, label in enumerate(CLASSES):
-        curve = intersection_changes(*swept(corpus, column), criteria).curve().at(np.array(LEVELS))
+        curve = intersection_changes(*swept(corpus, column), criteria).curve()
+        points = np.searchsorted(-curve.scores, -np.array(LEVELS)) - 1
         expected = [intersection_counts(*corpus[:2], label, threshold, criteria) for threshold in LEVELS]
-        np.testing.assert_allclose(np.transpose(curve[1:]), expected, atol=1e-9)
+        np.testing.assert_allclose(np.transpose(curve[1:])[points], expected, atol=1e-9)
 
 
 @settings(max_examples=150)
@@ -182,3 +183,18 @@ def test_a_curve_too_long_for_one_sort(levels):
     np.testing.assert_array_equal(curve.scores[1:], np.unique(scores)[::-1])
     for point in rng.integers(len(curve.scores), size=20):
         assert [column[point] for column in curve[1:]] == amounts[scores >= curve.scores[point]].sum(axis=0).tolist()
+
+
+def test_sweeping_in_parts_and_skipping_hopeless_thresholds_changes_no_useful_point():
+    rng, times = np.random.default_rng(0), np.arange(1001) / 100
+    reference = {str(clip): [Event("a", 2.0 + clip % 3, 6.0)] * (clip % 4 > 0) for clip in range(300)}
+    scores = {clip: Scores(rng.uniform(0, 0.5, (1000, 1)), times, ("a",)) for clip in reference}
+    for clip, events in reference.items():
+        for event in events:
+            scores[clip].values[round(100 * event.onset) : 600] += rng.uniform(0, 0.6)
+    corpus, criteria = build_corpus(reference, scores=scores, durations=dict.fromkeys(scores, 10.0)), Criteria(0.7, 0.7)
+    runs = corpus.system.runs_of(corpus.system.scores(0))
+    whole = np.transpose(intersection_changes(runs, corpus.reference, 0, criteria).curve())
+    short = np.transpose(swept_changes(corpus.system, corpus.reference, 0, criteria).curve(400))
+    assert len(short) < len(whole) / 4
+    np.testing.assert_array_equal(short[short[:, 2] <= 400], whole[whole[:, 2] <= 400])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from harken.events import Floats, Integers
 
-HITS, FALSE_ALARMS, CROSS_TRIGGERS = range(3)
+HITS, FALSE_ALARMS = 0, 1
 _SORTED_AT_ONCE = 1 << 15
 
 
@@ -20,11 +20,6 @@ class Curve(NamedTuple):
     hits: Floats
     false_alarms: Floats
     cross_triggers: Floats
-
-    def at(self, thresholds: Floats) -> "Curve":
-        """The counts for scores strictly above each threshold."""
-        points = np.searchsorted(-self.scores, -thresholds) - 1
-        return Curve(*(column[points] for column in self))
 
 
 class Changes(NamedTuple):
@@ -43,16 +38,16 @@ class Changes(NamedTuple):
     def at(self, threshold: float) -> Floats:
         return self.amounts[self.scores > threshold].sum(axis=0)
 
-    def curve(self) -> Curve:
-        """Equal scores switch on together, across clips too."""
+    def curve(self, most_false_alarms: float = np.inf) -> Curve:
+        """Equal scores switch on together, across clips too. Points with more false alarms may be left out."""
         scores, amounts, bounds = self.scores, self.amounts, np.array([0, len(self.scores)])
         if len(scores) > 2 * _SORTED_AT_ONCE:
             # One sort of it all would wait on memory. Dealt into ranges first, each sort stays in the cache.
-            ranges = min(len(scores) // _SORTED_AT_ONCE, 512)
+            ranges = int(np.clip(len(scores) // _SORTED_AT_ONCE, 64, 512))
             sample = np.sort(scores[:: len(scores) // (16 * ranges)])
             scores, amounts = np.empty_like(scores), np.empty_like(amounts)
-            bounds = _deal(self.scores, self.amounts, np.unique(sample[16::16]), scores, amounts)
-        rows = np.empty((4, len(scores) + 1))
+            bounds = _deal(self.scores, self.amounts, np.unique(sample[16::16]), most_false_alarms, scores, amounts)
+        rows = np.empty((4, bounds[-1] + 1))
         rows[:, 0], count = (np.inf, 0, 0, 0), 1
         for start, stop in reversed(list(itertools.pairwise(bounds))):
             count = _accumulate(scores[start:stop], amounts[start:stop], np.argsort(scores[start:stop]), rows, count)
@@ -78,19 +73,31 @@ def first_above(values: Floats | Integers, low: int, high: int, limit: float) ->
 
 
 @njit(cache=True, nogil=True)
-def _deal(scores: Floats, amounts: Floats, splitters: Floats, dealt_scores: Floats, dealt_amounts: Floats) -> Integers:
-    """Copy the rows, grouped by the range between splitters that they fall in, and return the groups' bounds."""
-    homes, bounds = np.empty(len(scores), np.int16), np.zeros(len(splitters) + 2, np.int64)
+def _deal(
+    scores: Floats, amounts: Floats, splitters: Floats, most_false: float, dealt_scores: Floats, dealt_amounts: Floats
+) -> Integers:
+    """Copy the rows, grouped by the range between splitters that they fall in, and return the groups' bounds.
+
+    A range in which the false alarms cannot come down to `most_false` is summed into one row.
+    """
+    homes, sizes = np.empty(len(scores), np.int16), np.zeros(len(splitters) + 1, np.int64)
+    net, falls = np.zeros(len(sizes)), np.zeros(len(sizes))
     for row, score in enumerate(scores):
-        homes[row] = first_above(splitters, 0, len(splitters), score)
-        bounds[homes[row] + 1] += 1
-    bounds = bounds.cumsum()
+        homes[row] = home = first_above(splitters, 0, len(splitters), score)
+        sizes[home] += 1
+        net[home] += amounts[row, FALSE_ALARMS]
+        falls[home] += min(0.0, amounts[row, FALSE_ALARMS])
+    summed = (net.sum() - net.cumsum() + falls > most_false) & (sizes > 0)
+    bounds = np.zeros(len(sizes) + 1, np.int64)
+    bounds[1:] = np.where(summed, 1, sizes).cumsum()
+    dealt_amounts[: bounds[-1]] = 0
     free = bounds.copy()
-    for row, home in enumerate(homes):
+    for row in range(len(homes)):
+        home = homes[row]
         dealt_scores[free[home]] = scores[row]
         for kind in range(3):
-            dealt_amounts[free[home], kind] = amounts[row, kind]
-        free[home] += 1
+            dealt_amounts[free[home], kind] += amounts[row, kind]
+        free[home] += not summed[home]
     return bounds
 
 

@@ -8,7 +8,7 @@ from numba import njit
 from harken.events import Floats, Integers
 from harken.metrics.changes import Changes, first_above
 from harken.metrics.reference import Reference
-from harken.metrics.runs import Runs
+from harken.metrics.runs import Frames, Runs
 
 
 class Criteria(NamedTuple):
@@ -27,6 +27,19 @@ def intersection_changes(runs: Runs, reference: Reference, column: int, criteria
     scores, amounts = np.empty(5 * len(runs.births)), np.empty((5 * len(runs.births), 3))
     counts = _changes(runs, reference, column, criteria, scores, amounts)
     return Changes(scores[: counts.sum()], amounts[: counts.sum()], np.repeat(np.arange(len(counts)), counts))
+
+
+def swept_changes(frames: Frames, reference: Reference, column: int, criteria: Criteria) -> Changes:
+    """The same straight from scores, without ever holding all their runs."""
+    room = 5 * int(frames.starts[-1])
+    scores, amounts, counts, done = np.empty(room), np.empty((room, 3)), [], 0
+    for first, runs in frames.runs_in_parts(column):
+        part = reference._replace(clip_starts=reference.clip_starts[first:], durations=reference.durations[first:])
+        counts.append(_changes(runs, part, column, criteria, scores[done:], amounts[done:]))
+        done += counts[-1].sum()
+    return Changes(
+        scores[:done], amounts[:done], np.repeat(np.arange(len(reference.durations)), np.concatenate(counts))
+    )
 
 
 @njit(cache=True, nogil=True, inline="always")

@@ -4,7 +4,8 @@ As the threshold falls, runs of frames only grow and merge. So T frames have at 
 form a tree: a run is born at its lowest score, and dies when its parent is born.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from numba import njit
 
 from harken.events import Floats, Integers, Scores
 from harken.metrics.reference import Reference
+
+_FRAMES_AT_ONCE = 1 << 16
 
 
 class Runs(NamedTuple):
@@ -62,17 +65,29 @@ class Frames:
         self.times = np.concatenate([clip.times for clip in clips], dtype=np.float64)
         self.starts = np.cumsum([0, *map(len, self._values)])
 
-    def scores(self, column: int) -> Floats:
-        return np.concatenate([values[:, self._columns[column]] for values in self._values], dtype=np.float64)
+    def scores(self, column: int, clips: slice = slice(None)) -> Floats:
+        return np.concatenate([values[:, self._columns[column]] for values in self._values[clips]], dtype=np.float64)
+
+    def runs_in_parts(self, column: int) -> Iterator[tuple[int, Runs]]:
+        """The runs of a few clips at a time, so that they stay in the processor's cache, each with its first clip."""
+        firsts = np.flatnonzero(np.diff(self.starts[:-1] // _FRAMES_AT_ONCE, prepend=-1)).tolist()
+        for first, stop in itertools.pairwise([*firsts, len(self._values)]):
+            starts = self.starts[first : stop + 1]
+            yield (
+                first,
+                _runs_of(self.scores(column, slice(first, stop)), self.times[starts[0] + first :], starts - starts[0]),
+            )
 
     def runs_of(self, scores: Floats) -> Runs:
-        # Made here and not in the kernel: NumPy asks for huge pages, which are far cheaper to fill than Numba's.
-        onsets, offsets, births, deaths = np.empty((4, len(scores)))
-        runs = Runs(onsets, offsets, births, deaths, np.empty(len(scores), np.int64), np.zeros_like(self.starts))
-        count = _list_runs(scores, self.times, self.starts, runs)
-        return Runs(
-            onsets[:count], offsets[:count], births[:count], deaths[:count], runs.parents[:count], runs.clip_starts
-        )
+        return _runs_of(scores, self.times, self.starts)
+
+
+def _runs_of(scores: Floats, times: Floats, starts: Integers) -> Runs:
+    # Made here and not in the kernel: NumPy asks for huge pages, which are far cheaper to fill than Numba's.
+    onsets, offsets, births, deaths = np.empty((4, len(scores)))
+    runs = Runs(onsets, offsets, births, deaths, np.empty(len(scores), np.int64), np.zeros_like(starts))
+    count = _list_runs(scores, times, starts, runs)
+    return Runs(onsets[:count], offsets[:count], births[:count], deaths[:count], runs.parents[:count], runs.clip_starts)
 
 
 @njit(cache=True, nogil=True)

@@ -14,7 +14,7 @@ from harken.metrics.changes import Changes, Curve
 from harken.metrics.collar import collar_changes
 from harken.metrics.corpus import Corpus
 from harken.metrics.error_rate import EventErrors, event_errors
-from harken.metrics.intersection import Criteria, intersection_changes
+from harken.metrics.intersection import Criteria, intersection_changes, swept_changes
 from harken.metrics.result import Figures
 from harken.metrics.runs import Detections, Frames, Runs
 from harken.metrics.segments import roc_area, roc_corners
@@ -83,15 +83,17 @@ class Tally:
         return self._runs.at(self._threshold)
 
     def _psds(self, name: str, scenario: psds.Scenario) -> None:
-        changes = intersection_changes(self._runs, self._reference, self._column, scenario.criteria).only(self._kept)
+        assert isinstance(self._corpus.system, Frames)
+        changes = swept_changes(self._corpus.system, self._reference, self._column, scenario.criteria).only(self._kept)
         durations = self._reference.durations * self._kept
         cost = scenario.cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
-        curve = changes.curve()
+        # A draw can afford thresholds that the whole set cannot, so look further than the limit.
+        furthest = (3 if self._bootstrap else 1) * psds.MOST_FALSE_PER_HOUR
+        curve = changes.curve(furthest * durations.sum() / 3600 + 1)
         rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, durations.sum(), cost)
         self._keep_roc(name, psds.class_roc(rates, curve.hits / len(self._events)))
         if draw := self._bootstrap:
-            # A draw can afford thresholds that the whole set cannot, so look further than the limit.
-            corners = psds.corners(rates, curve.hits, 3 * psds.MOST_FALSE_PER_HOUR)
+            corners = psds.corners(rates, curve.hits, furthest)
             hits, false_alarms, crossings = draw.counts(changes, np.unique([np.inf, *curve.scores[corners]])[::-1])
             rates = psds.false_per_hour(false_alarms, crossings, draw.total(durations)[:, None], cost)
             self.draws[name] = psds.sampled_rocs(rates, hits) / draw.total(self._events_by_clip)[:, None]
