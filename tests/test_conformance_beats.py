@@ -14,6 +14,7 @@ from harken.convert.pretrained import find_pretrained
 from harken.metrics.runs import Frames
 from harken.metrics.segments import Segments
 from harken.networks import crnn
+from harken.networks.attention import split_heads
 from harken.networks.beats import Beats, distance_buckets
 from harken.networks.features import pool_tokens
 from harken.networks.trainable import Pass
@@ -83,7 +84,9 @@ def test_beats(beats_file):
     check_fixture("beats", OTHERS, output=layers[-1][0, ::3, ::7], short_output=short[0, ::3, ::13])
     attention = beats.blocks[0].attention
     query, key, _ = attention.project(tokens)
-    weights = (query @ key.mT / 8 + attention.gated(query, beats.bias(496))).softmax(dim=-1)
+    weights = (split_heads(query, 12) @ split_heads(key, 12).mT / 8 + attention.gated(query, beats.bias(496))).softmax(
+        dim=-1
+    )
     check_fixture("beats", PROBABILITIES, attention0=weights[0, ::4, ::71])
     check_fixture("beats", 0, buckets=distance_buckets(torch.arange(-1000, 1001)))
 

@@ -21,7 +21,7 @@ def test_stitching_returns_every_frame_once_and_in_place(length, overlap, cuts):
     timing = Timing(sample_rate=100, window=40, frame=4, overlap=overlap)
     ramp = np.arange(1, length + 1, dtype=np.float32)
     windows = list(cut_windows(np.split(ramp, cuts), timing))
-    stitched = np.concatenate(list(stitch(windows, lambda window: window[::4, None])))
+    stitched = np.concatenate(list(stitch((window, window.samples[::4, None]) for window in windows)))
     np.testing.assert_array_equal(stitched[:, 0], ramp[::4])
     assert (len(windows) == 1) == (length <= 40)
 

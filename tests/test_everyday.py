@@ -89,9 +89,18 @@ def test_every_format_gives_the_same_loud_events(suffix, codec, channels, detect
         assert (one.onset, one.offset) == pytest.approx((other.onset, other.offset), abs=0.05)
 
 
-def test_scores_do_not_depend_on_the_thread_count():
-    one, three = (harken.load(threads=threads).score(harken.EXAMPLE).values for threads in (1, 3))
+def test_scores_do_not_depend_on_the_thread_count(example):
+    # Long enough that its later windows run side by side.
+    one, three = (harken.load(threads=threads).score(np.tile(example, 6), RATE).values for threads in (1, 3))
     np.testing.assert_array_equal(one, three)
+
+
+def test_scores_do_not_depend_on_the_files_beside(example, tmp_path):
+    for name, gain in (("a", 1), ("b", 0.01), ("c", 0.3)):
+        write_audio(tmp_path / f"audio/{name}.wav", gain * example, RATE)
+    harken.detect(tmp_path / "audio", tmp_path / "all.tsv", scores=tmp_path / "together", threads=2)
+    harken.detect(tmp_path / "audio/b.wav", tmp_path / "one.tsv", scores=tmp_path / "alone", threads=2)
+    assert (tmp_path / "together/b.tsv").read_bytes() == (tmp_path / "alone/b.tsv").read_bytes()
 
 
 def test_every_sound_is_announced_within_two_seconds_of_audio(detector, example):

@@ -12,14 +12,14 @@ from harken.networks.settings import Fusion, MatSedSettings
 from harken.networks.trainable import Pass
 
 
-def test_relative_logits_of_a_constant_input_depend_on_distance_alone():
+@pytest.mark.parametrize("frames", [9, 260])
+def test_position_logits_of_a_constant_input_depend_on_distance_alone(frames):
     torch.manual_seed(0)
-    attention = RelativeAttention(width=16, heads=2, frames=9)
-    query, key, _ = attention.project(torch.randn(3, 1, 16).expand(-1, 9, -1))
-    logits = attention.logits(query, key)
+    attention = RelativeAttention(width=16, heads=2, frames=frames)
+    logits = torch.cat(list(attention.position_logits(torch.randn(3, 1, 16).expand(-1, frames, -1))), dim=2)
     torch.testing.assert_close(logits[..., 1:, 1:], logits[..., :-1, :-1])
     by_distance = torch.cat([logits[0, 0, 1:, 0], logits[0, 0, 0]])
-    assert len(by_distance.unique()) == 17
+    assert len(by_distance.unique()) == 2 * frames - 1
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_local_windows_put_each_frame_back_where_it_came_from(window, step):
 @pytest.mark.parametrize(("cover", "uncovered"), [(True, 0), (False, 14)])
 def test_only_imported_models_leave_the_last_frames_uncovered(cover, uncovered):
     network = tiny_network("passt", window=10.0, frame=0.01).eval()
-    local = network.local_features(torch.randn(1, 128, 1000), Fusion(cover_every_frame=cover))
+    local = network.local_features(torch.randn(1, 128, 1000), Pass(Fusion(cover_every_frame=cover)))
     assert int((local[0] == 0).all(dim=1).sum()) == uncovered
 
 
@@ -93,3 +93,10 @@ def test_linear_softmax_favours_confident_frames():
 def test_impossible_timing_is_refused(settings, cause):
     with pytest.raises(ValueError, match=cause):
         MatSedSettings(**settings).check_encoder("passt")
+
+
+def test_the_level_does_not_matter_until_the_gain_runs_out():
+    network, waveform = tiny_network(most_gain=40).eval(), torch.rand(1, 32_000) - 0.5
+    loud, soft, faint = (network.prepare(gain * waveform) for gain in (1, 0.03, 0.002))
+    torch.testing.assert_close(soft, loud, atol=1e-3, rtol=0)
+    assert (loud - faint).mean() == pytest.approx(20 * network.encoder.front_end.units_per_decibel, abs=0.01)

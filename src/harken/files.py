@@ -36,6 +36,11 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
 def remove_drafts(paths: Iterable[Path]) -> None:
     """Remove what `replacing` had begun for these paths in a process that was killed."""
     stems = {(path.parent, _draft_stem(path)) for path in paths}

@@ -19,6 +19,11 @@ def check_choice(name: str, value: str, choices: object) -> None:
         raise UsageError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
 
 
+def check_threads(threads: int | None) -> None:
+    if threads is not None and threads < 1:
+        raise UsageError("threads must be at least 1")
+
+
 def label_options(label_column: str | None, point_width: float | None, annotator: str | None) -> LabelOptions:
     try:
         return LabelOptions(label_column=label_column, point_width=point_width, annotator=annotator)

@@ -6,9 +6,7 @@ import logging
 import os
 import sys
 import threading
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +22,7 @@ from harken.detection.outputs import ResultFolder, check_table, remove_leftovers
 from harken.errors import UsageError
 from harken.files import replacing
 from harken.labels.writers import FORMATS, Detected, FormatName, format_of
+from harken.parallel import in_order
 from harken.postprocess.settings import Method
 from harken.terminal import progress_bar
 
@@ -50,6 +49,7 @@ def detect(
     threshold: float | None = None,
     postprocess: Method | None = None,
     overlap: float | None = None,
+    fast: bool = False,
     scores: Location | None = None,
     channel: int | None = None,
     salvage: bool = False,
@@ -86,9 +86,9 @@ def detect(
     make_worker = functools.partial(
         _make_worker,
         {"model": source, "engine": engine, "device": device, "threads": 1 if ray or workers > 1 else threads},
-        {"classes": classes, "threshold": threshold, "postprocess": postprocess, "overlap": overlap},
+        {"classes": classes, "threshold": threshold, "postprocess": postprocess, "overlap": overlap, "fast": fast},
         model_name=f"harken {source.name}",
-        settings={"network": network_digest(source), "onnx": on_onnx, "device": device} if folder else {},
+        settings={"network": network_digest(source), "onnx": on_onnx, "device": device, "fast": fast} if folder else {},
         format=chosen,
         results=ResultFolder(folder.absolute(), overwrite) if folder else None,
         scores=score_folder,
@@ -142,21 +142,8 @@ def _divides_evenly(jobs: Sequence[Job], cores: int) -> bool:
 
 def _run_on_threads(worker: Worker, jobs: Sequence[Job], workers: int, stopping: threading.Event) -> Generator[Outcome]:
     """The outcomes in the jobs' order."""
-    if workers == 1:
-        yield from map(worker, jobs)
-        return
-    pool, pending = ThreadPoolExecutor(workers), deque[Future[Outcome]]()
-    try:
-        for job in jobs:
-            pending.append(pool.submit(worker, job))
-            # Far enough ahead that a long recording leaves no core idle, without holding every result.
-            while pending and (len(pending) > 100 * workers or pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        stopping.set()
-        pool.shutdown(cancel_futures=True)
+    # Far enough ahead that a long recording leaves no core idle, without holding every result.
+    yield from in_order(worker, jobs, workers, 100 * workers, stopping.set) if workers > 1 else map(worker, jobs)
 
 
 def _counted(outcomes: Iterable[Outcome], summary: Summary, hours: "_Hours") -> Iterator[Detected]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from harken import audio as audio_files
-from harken.api.arguments import Location, check_choice, label_options
+from harken.api.arguments import Location, check_choice, check_threads, label_options
 from harken.api.models import NAMED_MODELS, load, model_folder, named_folder
 from harken.detection.detector import Detector
 from harken.detection.engines import usable_cores
@@ -145,8 +145,7 @@ def check_numbers(collar: float, threshold: float | None, threads: int | None) -
         raise UsageError("the collar must be a number of seconds above 0")
     if threshold is not None and not math.isfinite(threshold):
         raise UsageError("the threshold must be a finite number")
-    if threads is not None and threads < 1:
-        raise UsageError("threads must be at least 1")
+    check_threads(threads)
 
 
 def _timed(labels: Labels, source: Location) -> Events:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harken.api.arguments import Device, EngineName, Location, check_choice
+from harken.api.arguments import Device, EngineName, Location, check_choice, check_threads
 from harken.detection.detector import Detector
 from harken.detection.engines import OnnxEngine
 from harken.detection.model import (
@@ -60,8 +60,7 @@ def load(
     engine = engine or ("torch" if device == "cuda" else "onnx")
     check_choice("engine", engine, EngineName)
     check_choice("device", device, Device)
-    if threads is not None and threads < 1:
-        raise UsageError("threads must be at least 1")
+    check_threads(threads)
     if engine == "onnx" and device == "cuda":
         raise UsageError("the onnx engine runs on the CPU only; CUDA needs the torch engine")
     folder = model_folder(model)

@@ -33,6 +33,8 @@ class Mono:
 
     name: str
     pieces: Iterator[tuple[int, Samples]]
+    # Whether its results are wanted as the audio arrives.
+    live: bool = False
 
     def at(self, rate: int) -> Iterator[Samples]:
         empty = True
@@ -46,7 +48,7 @@ class Mono:
 
     def copies(self, count: int) -> list["Mono"]:
         """Several readers, which hold in memory whatever one of them has read and another has not."""
-        return [Mono(self.name, pieces) for pieces in itertools.tee(self.pieces, count)]
+        return [Mono(self.name, pieces, self.live) for pieces in itertools.tee(self.pieces, count)]
 
 
 def open_mono(audio: Audio, sample_rate: int | None = None, channel: int | None = None, salvage: bool = False) -> Mono:

@@ -30,6 +30,7 @@ def detect(
     scores: str | None = None,
     postprocess: Method | None = None,
     overlap: float | None = None,
+    fast: bool = False,
     channel: int | None = None,
     salvage: bool = False,
     overwrite: bool = False,
@@ -67,6 +68,8 @@ def detect(
         One method for all classes, in place of the model's own.
     overlap
         Seconds that consecutive windows share.
+    fast
+        Trade a little accuracy for speed: no overlap, and as few local windows as cover the audio.
     channel
         Use this channel, counted from 1, and not the mean of all.
     salvage
@@ -99,7 +102,9 @@ def detect(
         if raw and rate is None:
             raise UsageError("--raw needs --rate")
         detector = load(model, engine=engine, device=device, threads=threads)
-        detector = detector.using(classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap)
+        detector = detector.using(
+            classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap, fast=fast
+        )
         layout = None if rate is None else RawFormat(raw or "s16le", rate, channels)
         return detect_live(detector, table, chosen, layout, channel, hop if onsets else None, overwrite)
     if onsets or raw or rate:
@@ -116,6 +121,7 @@ def detect(
         threshold=threshold,
         postprocess=postprocess,
         overlap=overlap,
+        fast=fast,
         scores=scores,
         channel=channel,
         salvage=salvage,

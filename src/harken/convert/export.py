@@ -10,7 +10,11 @@ from typing import Any
 import onnx
 import onnxruntime
 import torch
-from torch import nn
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from harken.detection.engines import LOCAL_STARTS
+from harken.networks.mat_sed import MatSed
 
 
 @contextmanager
@@ -26,15 +30,32 @@ def quietly() -> Iterator[None]:
 
 
 def export_graph(network: nn.Module, window: int, path: Path) -> None:
-    """Write the float32 graph, with everything that does not depend on the audio computed in advance."""
-    unfolded = path.with_suffix(".unfolded.onnx")
+    """Write a detector's float32 graph. Where local windows can be thinned, their starts are an optional input."""
+    starts = None
+    if isinstance(network, MatSed) and network.settings.fewest_starts(network.encoder.settings.kind):
+        settings = network.settings
+        assert settings.fusion
+        starts = {LOCAL_STARTS: torch.tensor(settings.fusion.windows(settings.frames, settings.frame).starts)}
+    export_module(network, {"waveform": torch.zeros(1, window)}, ["frame_scores", "clip_scores"], path, starts)
+
+
+def export_module(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: list[str],
+    path: Path,
+    defaults: dict[str, Tensor] | None = None,
+) -> None:
+    """Write a graph with all that no input affects computed in advance. `defaults` are inputs of any length."""
+    unfolded, defaults = path.with_suffix(".unfolded.onnx"), defaults or {}
     with quietly(), torch.no_grad():
         torch.onnx.export(
-            network.eval(),
-            (torch.zeros(1, window),),
+            module.eval(),
+            (*inputs.values(), *defaults.values()),
             unfolded,
-            input_names=["waveform"],
-            output_names=["frame_scores", "clip_scores"],
+            input_names=[*inputs, *defaults],
+            output_names=outputs,
+            dynamic_shapes=[None] * len(inputs) + [{0: torch.export.Dim.DYNAMIC}] * len(defaults) if defaults else None,
             opset_version=20,
             external_data=False,
             verbose=False,
@@ -52,6 +73,7 @@ def export_graph(network: nn.Module, window: int, path: Path) -> None:
 
     model = onnx.load(path)
     graph = model.graph
+    graph.initializer.extend(numpy_helper.from_array(value.numpy(), name) for name, value in defaults.items())
     # The exporter's notes hold stack traces, with paths from the computer that it ran on.
     items: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
     for item in items:

@@ -84,6 +84,10 @@ def attempts(exact: Path, output: Path, probe: Audio, timing: Timing) -> Iterato
         yield len(layers) - spared, len(layers)
 
 
+def quantise_whole(exact: Path, output: Path) -> None:
+    _quantise(exact, output, _linear_layers(onnx.load(exact)))
+
+
 class _Layer(NamedTuple):
     """The products that share one weight, and their inputs. Local windows use each weight again."""
 

@@ -1,5 +1,8 @@
 """The detector: audio in, scores and events out, in memory that does not grow with the recording."""
 
+import functools
+import itertools
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,13 +16,20 @@ from harken.detection.engines import Engine
 from harken.detection.ensemble import aligned, finest
 from harken.detection.live import with_onsets
 from harken.detection.model import Description, Timing
-from harken.detection.windows import cut_windows, stitch
+from harken.detection.windows import Window, cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError, suggestion
 from harken.events import Event, Floats, Onset, Scores, in_time_order
+from harken.networks.settings import MatSedSettings
+from harken.parallel import in_order
 from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
 from harken.postprocess.settings import Method, Postprocessing, Rule
 from harken.settings import explain
+
+log = logging.getLogger(__name__)
+
+# A recording with no more windows is done before an engine for several at once would have loaded.
+_WINDOWS_IN_TURN = 4
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,8 @@ class Detector:
     # The classes that it reports, which may be fewer than the model has.
     classes: tuple[str, ...]
     members: tuple["Detector", ...] = ()
+    # Fewer local windows than the model's own, as the first frame of each but the last.
+    local_starts: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, engine: Engine, description: Description) -> "Detector":
@@ -74,8 +86,13 @@ class Detector:
         threshold: float | None = None,
         postprocess: Method | None = None,
         overlap: float | None = None,
+        fast: bool = False,
     ) -> "Detector":
-        """A detector on the same loaded network, with some of the model's settings replaced."""
+        """A detector on the same loaded network, with some of the model's settings replaced.
+
+        `fast` drops the overlap, unless one is given, and all local windows but those needed to cover a window.
+        """
+        overlap = 0 if fast and overlap is None else overlap
         known = self.description.classes
         wanted = [classes] if isinstance(classes, str) else list(classes or self.classes)
         for label in wanted:
@@ -91,8 +108,17 @@ class Detector:
         except ValidationError as cause:
             raise UsageError(explain(cause)) from cause
         description = self.description.model_copy(update={"postprocessing": postprocessing, "timing": timing})
-        members = tuple(member.using(overlap=overlap) for member in self.members)
-        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)), members)
+        members = tuple(member.using(overlap=overlap, fast=fast) for member in self.members)
+        starts = self._fewest_starts() if fast else self.local_starts
+        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)), members, starts)
+
+    def _fewest_starts(self) -> tuple[int, ...] | None:
+        network, encoder = self.description.network, self.description.encoder
+        starts = network.fewest_starts(encoder.kind) if isinstance(network, MatSedSettings) and encoder else None
+        if starts and self.engine and not self.engine.takes_starts:
+            log.warning("This model's graph has fixed local windows; import or train it again to thin them")
+            return None
+        return starts
 
     def unfiltered(self) -> "Detector":
         """A detector whose scores are what the filters or boxes would be given."""
@@ -114,7 +140,7 @@ class Detector:
         return with_onsets(mono, timing, hop, self._ended, lambda latest: self.detect(latest, timing.sample_rate))
 
     def _ended(self, mono: Mono) -> Iterator[Event]:
-        return cut_events(self.score_stream(mono), list(self.thresholds.values()))
+        return cut_events(self.score_stream(replace(mono, live=True)), list(self.thresholds.values()))
 
     def cut(self, pieces: Iterable[Scores]) -> list[Event]:
         """The events in one recording's scores."""
@@ -146,9 +172,22 @@ class Detector:
                 samples += len(block)
                 yield block
 
-        windows = cut_windows(counted_blocks(), timing)
-        for block in stitch(windows, lambda window: self._score_window(window, mono.name)[:, columns]):
+        scored = self._scored(cut_windows(counted_blocks(), timing), mono)
+        for block in stitch((window, scores[:, columns]) for window, scores in scored):
             yield block, samples / timing.sample_rate
+
+    def _scored(self, windows: Iterator[Window], mono: Mono) -> Iterator[tuple[Window, Floats]]:
+        def score(engine: Engine, window: Window) -> tuple[Window, Floats]:
+            return window, self._score_window(engine, window.samples, mono.name)
+
+        assert self.engine is not None
+        # Reading ahead in live audio would hold finished scores back until more had come.
+        for window in itertools.islice(windows, None if mono.live else _WINDOWS_IN_TURN):
+            yield score(self.engine, window)
+        if following := next(windows, None):
+            engine, threads = self.engine.side_by_side()
+            work, rest = functools.partial(score, engine), itertools.chain([following], windows)
+            yield from in_order(work, rest, threads, ahead=2 * threads) if threads > 1 else map(work, rest)
 
     def _blended(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
         method: Method | None = None if self.description.postprocessing.weak_mask else "none"
@@ -157,12 +196,11 @@ class Detector:
         for stacked, times in aligned(streams, finest(member.description for member in members)):
             yield stacked @ np.array(self.description.members, np.float32), times[-1]
 
-    def _score_window(self, window: Samples, name: str) -> Floats:
+    def _score_window(self, engine: Engine, window: Samples, name: str) -> Floats:
         shape = (self.description.timing.frames, len(self.description.classes))
         if not window.any():
             return np.zeros(shape, np.float32)  # Digital silence holds no sound, whatever a network makes of it.
-        assert self.engine is not None
-        frames, clip = self.engine(window)
+        frames, clip = engine(window, self.local_starts)
         if frames.shape != shape:
             raise ModelError(f"the network gives scores of shape {frames.shape}, and model.json says {shape}")
         if np.isnan(frames).any():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
 from harken.errors import ModelError
-from harken.files import digest, replacing
+from harken.files import digest, write_text
 from harken.networks.settings import AnySettings, EncoderSettings, NetworkSettings, sample_rate
 from harken.postprocess.settings import Postprocessing
 from harken.settings import Fraction, Settings, explain
@@ -62,8 +62,7 @@ class Stored(Settings):
     provenance: dict[str, Any] = Field(default_factory=dict)
 
     def write(self, path: Path) -> None:
-        with replacing(path) as draft:
-            draft.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        write_text(path, self.model_dump_json(indent=2) + "\n")
 
 
 class Description(Stored):

@@ -1,6 +1,6 @@
 """Cutting a stream of samples into overlapping windows, and stitching their scores back together."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +44,10 @@ def cut_windows(blocks: Iterable[Samples], timing: Timing) -> Iterator[Window]:
         yield window(max(0, frames - timing.frames), frames)
 
 
-def stitch(windows: Iterable[Window], score: Callable[[Samples], Floats]) -> Iterator[Floats]:
+def stitch(scored: Iterable[tuple[Window, Floats]]) -> Iterator[Floats]:
     """Blocks of (frames, classes) scores. Overlaps are cross-faded, as a window is least sure at its edges."""
     totals, weights, done = np.zeros((0, 1)), np.zeros((0, 1)), 0
-    for window in windows:
-        scores = score(window.samples)
+    for window, scores in scored:
         rising = np.arange(1.0, len(scores) + 1)[:, None]
         taper = np.minimum(rising, rising[::-1])[done - window.first_frame :]
         new_totals, new_weights = scores[done - window.first_frame :] * taper, taper

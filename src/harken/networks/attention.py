@@ -1,8 +1,12 @@
 """Self-attention, plain and with Transformer-XL's relative positions, and the usual block around it."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+_QUERIES_AT_ONCE = 250
 
 
 def split_heads(features: Tensor, heads: int) -> Tensor:
@@ -12,6 +16,27 @@ def split_heads(features: Tensor, heads: int) -> Tensor:
 
 def join_heads(features: Tensor) -> Tensor:
     return features.transpose(-3, -2).flatten(-2)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tensor | None = None) -> Tensor:
+    """Attention over (batch, tokens, width). `bias` is added to the logits, (batch or 1, heads, queries, keys)."""
+    if torch.compiler.is_exporting():
+        # ONNX Runtime's fused kernel, which the exporter does not choose by itself.
+        return torch.onnx.ops.symbolic(
+            "com.microsoft::MultiHeadAttention",
+            (query, key, value, None, None, bias),
+            {"num_heads": heads},
+            dtype=query.dtype,
+            shape=query.shape,
+            version=1,
+        )
+    query, key, value = (split_heads(part, heads) for part in (query, key, value))
+    if bias is not None and bias.requires_grad and bias.is_cpu:
+        # No fused CPU kernel gives the bias a gradient, and torch's stand-in works in float32.
+        parts = (part.flatten(0, 1) for part in (bias, query, key.mT))
+        weights = torch.baddbmm(*parts, alpha=query.shape[-1] ** -0.5).softmax(dim=-1)
+        return join_heads(weights.view(bias.shape) @ value)
+    return join_heads(functional.scaled_dot_product_attention(query, key, value, bias))
 
 
 class SelfAttention(nn.Module):
@@ -24,13 +49,13 @@ class SelfAttention(nn.Module):
         nn.init.zeros_(self.qkv.bias)
         nn.init.zeros_(self.output.bias)
 
-    def project(self, tokens: Tensor) -> list[Tensor]:
-        """Queries, keys and values, each (batch, heads, tokens, channels)."""
-        return [split_heads(part, self.heads) for part in self.qkv(tokens).chunk(3, dim=-1)]
+    def project(self, tokens: Tensor) -> tuple[Tensor, ...]:
+        """Queries, keys and values, each (batch, tokens, width)."""
+        return self.qkv(tokens).chunk(3, dim=-1)
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
-        return self.output(join_heads(functional.scaled_dot_product_attention(query, key, value)))
+        return self.output(attend(query, key, value, self.heads))
 
 
 class RelativeAttention(SelfAttention):
@@ -43,25 +68,31 @@ class RelativeAttention(SelfAttention):
         self.position = nn.Linear(width, width, bias=False)
         self.content_bias = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width // heads)))
         self.position_bias = nn.Parameter(nn.init.xavier_uniform_(torch.empty(heads, width // heads)))
-        # Row r stands for the distance query - key = frames - 1 - r. The last row only pads; see `logits`.
+        # Row r stands for the distance query - key = frames - 1 - r. The last row only pads; see `position_logits`.
         distances = torch.arange(frames - 1, -frames - 1, -1, dtype=torch.float64)
         angles = distances[:, None] * 10_000 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
         sinusoids = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
         self.register_buffer("sinusoids", sinusoids.float(), persistent=False)
 
-    def logits(self, query: Tensor, key: Tensor) -> Tensor:
-        """How strongly each frame attends to each other: (batch, heads, queries, keys)."""
-        frames, channels = query.shape[-2:]
-        scale = channels**-0.5
-        positions = split_heads(self.position(self.sinusoids), self.heads)
-        by_distance = ((query + self.position_bias[:, None]) * scale) @ positions.mT
-        # Read as rows that are one shorter, each query's row slides along by one, which aligns it to the keys.
-        slid = by_distance.flatten(-2)[..., frames - 1 : -1].unflatten(-1, (frames, 2 * frames - 1))
-        return ((query + self.content_bias[:, None]) * scale) @ key.mT + slid[..., :frames]
+    def position_logits(self, query: Tensor) -> Iterator[Tensor]:
+        """What distance adds to the logits, as (batch, heads, queries, keys), for one run of queries at a time.
+
+        A short run meets little more than half of all distances, and its logits stay in the processor's cache.
+        """
+        frames = query.shape[1]
+        positions = split_heads(self.position(self.sinusoids), self.heads).mT * self.position_bias.shape[1] ** -0.5
+        stop = 0
+        for run in (query + self.position_bias.flatten().to(query.dtype)).split(_QUERIES_AT_ONCE, dim=1):
+            start, count, stop = stop, run.shape[1], stop + run.shape[1]
+            by_distance = split_heads(run, self.heads) @ positions[..., frames - stop : 2 * frames - start]
+            # Read as rows that are one shorter, each query's row slides along by one, which aligns it to the keys.
+            yield by_distance.flatten(-2)[..., count - 1 : -1].unflatten(-1, (count, -1))[..., :frames]
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
-        return self.output(join_heads(self.logits(query, key).softmax(dim=-1) @ value))
+        runs = (query + self.content_bias.flatten().to(query.dtype)).split(_QUERIES_AT_ONCE, dim=1)
+        pairs = zip(runs, self.position_logits(query), strict=True)
+        return self.output(torch.cat([attend(run, key, value, self.heads, bias) for run, bias in pairs], dim=1))
 
 
 class FeedForward(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.networks.attention import FeedForward, SelfAttention, join_heads
+from harken.networks.attention import FeedForward, SelfAttention, attend, split_heads
 from harken.networks.encoders import Encoder
 from harken.networks.frontends import KaldiFrontEnd
 from harken.networks.settings import EncoderSettings
@@ -33,14 +33,14 @@ class GatedAttention(SelfAttention):
         self.gate_scale = nn.Parameter(torch.ones(heads, 1))
 
     def gated(self, query: Tensor, bias: Tensor) -> Tensor:
-        update, reset = self.gate(query).unflatten(-1, (2, 4)).sum(dim=-1).sigmoid().unbind(dim=-1)
-        return (update * (reset * self.gate_scale - 1) + 2)[..., None] * bias
+        # Each gate is the sum of four outputs, so its weights can be summed instead.
+        weight, offset = (part.unflatten(0, (2, 4)).sum(dim=1) for part in (self.gate.weight, self.gate.bias))
+        update, reset = functional.linear(split_heads(query, self.heads), weight, offset).sigmoid().unbind(dim=-1)
+        return (update * (reset * self.gate_scale.to(reset.dtype) - 1) + 2)[..., None] * bias.to(reset.dtype)
 
-    def attend(self, tokens: Tensor, bias: Tensor) -> Tensor:
+    def with_bias(self, tokens: Tensor, bias: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
-        return self.output(
-            join_heads(functional.scaled_dot_product_attention(query, key, value, self.gated(query, bias)))
-        )
+        return self.output(attend(query, key, value, self.heads, self.gated(query, bias)))
 
 
 class _PostNormBlock(nn.Module):
@@ -52,7 +52,7 @@ class _PostNormBlock(nn.Module):
         self.feed_forward_norm = nn.LayerNorm(width)
 
     def forward(self, tokens: Tensor, bias: Tensor) -> Tensor:
-        tokens = self.attention_norm(_DEEP_NORM * tokens + self.attention.attend(tokens, bias))
+        tokens = self.attention_norm(_DEEP_NORM * tokens + self.attention.with_bias(tokens, bias))
         return self.feed_forward_norm(_DEEP_NORM * tokens + self.feed_forward(tokens))
 
 
@@ -83,8 +83,11 @@ class Beats(Encoder):
 
     def bias(self, count: int) -> Tensor:
         """(heads, queries, keys), from the one table that all layers share."""
-        index = torch.arange(count, device=self.buckets.device)
-        return self.distance_bias.T[:, self.buckets[index - index[:, None] + self.MOST_TOKENS]]
+        by_distance = self.distance_bias.T[:, self.buckets[self.MOST_TOKENS - count + 1 : self.MOST_TOKENS + count]]
+        if torch.compiler.is_exporting():
+            index = torch.arange(count)
+            return by_distance[:, index - index[:, None] + count - 1]
+        return by_distance.unfold(1, count, 1).flip(1)  # The same, several times faster.
 
     def layer(self, index: int, tokens: Tensor) -> Tensor:
         return self.blocks[index](tokens, self.bias(tokens.shape[1]))

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from harken.networks.attention import join_heads, split_heads
+from harken.networks.attention import attend
 
 # What each head's logits lose for a second of distance. CNN rows carry no position, so without this they could
 # not tell when a token occurs. The last head stays global.
@@ -22,9 +21,8 @@ class _CrossAttention(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, receiver: Tensor, sender: Tensor, bias: Tensor) -> Tensor:
-        parts = (self.query(receiver), *self.key_value(sender).chunk(2, dim=-1))
-        query, key, value = (split_heads(part, len(_SLOPES)) for part in parts)
-        return self.output(join_heads(functional.scaled_dot_product_attention(query, key, value, bias[None])))
+        key, value = self.key_value(sender).chunk(2, dim=-1)
+        return self.output(attend(self.query(receiver), key, value, len(_SLOPES), bias[None]))
 
 
 class Exchange(nn.Module):

@@ -1,6 +1,5 @@
 """From an encoder's tokens to one feature vector per frame, for a whole window or from local ones."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -69,28 +68,37 @@ def to_frames(columns: Tensor, spectra_per_column: int, spectra_per_frame: int) 
     return extend(columns, frames * group).unflatten(1, (frames, group)).mean(dim=2)
 
 
-def local_features(mel: Tensor, encode: Callable[[Tensor], Tensor], fusion: Fusion, spectra_per_frame: int) -> Tensor:
-    """Encode overlapping stretches of the spectrogram on their own, and average them where they meet."""
+def local_features(
+    mel: Tensor,
+    encode: Callable[[Tensor], Tensor],
+    fusion: Fusion,
+    spectra_per_frame: int,
+    starts: Tensor | None = None,
+) -> Tensor:
+    """Encode overlapping stretches of the spectrogram on their own, and average them where they meet.
+
+    `starts` takes the place of the fusion's own first frames, for every window but the last.
+    """
     batch, frames = len(mel), mel.shape[-1] // spectra_per_frame
-    frame = spectra_per_frame * MEL_HOP
-    length = min(frames, max(1, round(fusion.window / frame)))
-    step = min(length, max(1, round(fusion.step / frame)))
-    starts = list(range(0, frames - length + step, step))
-    if frames - starts[-1] < length / 2:
-        starts[-1] = frames - length  # A sliver at the end could be too short to encode.
+    windows = fusion.windows(frames, spectra_per_frame * MEL_HOP)
 
-    encoded: list[Tensor] = []
-    # All windows but the last are equally long, so they share one pass.
-    for size, group in itertools.groupby(starts, key=lambda start: min(length, frames - start)):
-        windows = [mel[..., start * spectra_per_frame : (start + size) * spectra_per_frame] for start in group]
-        encoded += encode(torch.cat(windows))[:, :size].split(batch)
+    def span(count: int) -> Tensor:
+        return torch.arange(count, device=mel.device)
 
-    placed, counts = [], [0] * frames
-    for start, following, features in zip(starts, [*starts[1:], frames], encoded, strict=True):
-        if fusion.cover_every_frame:
-            features = extend(features, following - start)
-        end = start + features.shape[1]
-        placed.append(functional.pad(features, (0, 0, start, frames - end)))
-        counts[start:end] = [count + 1 for count in counts[start:end]]
-    shares = torch.tensor([1 / max(count, 1) for count in counts], device=mel.device)
-    return sum(placed[1:], start=placed[0]) * shares[:, None]
+    def encoded(stretches: Tensor, length: int, reach: int) -> Tensor:
+        features = encode(stretches)[:, :length]
+        return extend(features, reach) if fusion.cover_every_frame else features
+
+    # The last window may be shorter. The others are equally long, so they share one pass.
+    rest = frames - windows.last
+    features = encoded(mel[..., windows.last * spectra_per_frame :], rest, rest)
+    places = windows.last + span(features.shape[1])
+    if windows.starts:
+        starts = torch.tensor(windows.starts, device=mel.device) if starts is None else starts
+        spectra = starts[:, None] * spectra_per_frame + span(windows.length * spectra_per_frame)
+        earlier = encoded(mel.mT[:, spectra].flatten(0, 1).mT, windows.length, windows.step)
+        features = torch.cat([earlier.reshape(batch, -1, earlier.shape[2]), features], dim=1)
+        places = torch.cat([(starts[:, None] + span(earlier.shape[1])).flatten(), places])
+    counts = torch.zeros(frames, device=mel.device).index_add(0, places, torch.ones_like(places, dtype=torch.float32))
+    totals = features.new_zeros(frames, batch, features.shape[2]).index_add(0, places, features.transpose(0, 1))
+    return totals.transpose(0, 1) / counts.clamp(min=1)[:, None]

@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from harken.networks.attention import SelfAttention, join_heads
+from harken.networks.attention import SelfAttention, attend
 
 
 def linear_softmax(frame_scores: Tensor) -> Tensor:
@@ -23,7 +22,7 @@ class AttentionPool(SelfAttention):
     def forward(self, tokens: Tensor) -> Tensor:
         query = self.project(self.query.expand(len(tokens), -1, -1))[0]
         _, key, value = self.project(tokens)
-        return self.output(join_heads(functional.scaled_dot_product_attention(query, key, value)))[:, 0]
+        return self.output(attend(query, key, value, self.heads))[:, 0]
 
 
 class TaggingHead(nn.Module):

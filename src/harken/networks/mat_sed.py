@@ -1,6 +1,7 @@
 """MAT-SED: Cai et al., "A Masked Audio Transformer with Masked-Reconstruction Based Pre-training", 2024."""
 
 import itertools
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,9 @@ from harken.networks.features import FrequencyPool, extend, local_features, stan
 from harken.networks.heads import TaggingHead, linear_softmax
 from harken.networks.settings import EncoderSettings, Fusion, MatSedSettings
 from harken.networks.trainable import PLAIN, Pass, Prediction, Trainable
+
+# On a CPU. More would outgrow its caches, and fewer would read the weights more often.
+_LOCAL_WINDOWS_AT_ONCE = 6
 
 
 class MatSed(Trainable):
@@ -27,11 +31,13 @@ class MatSed(Trainable):
         self.detection_head = nn.Linear(settings.context.width, num_classes)
         self.tagging_head = TaggingHead(encoder.width, encoder.heads, num_classes, settings.tagging)
 
-    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.features(self.prepare(waveform), Pass(fusion=self.settings.fusion))
+    def forward(self, waveform: Tensor, local_starts: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        features = self.features(self.prepare(waveform), Pass(self.settings.fusion, local_starts=local_starts))
         return self.detect(features, self.settings.temperature)
 
     def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
+        if gain := self.settings.most_gain:
+            waveform = waveform / waveform.abs().amax(dim=1, keepdim=True).clamp(min=10 ** (-gain / 20))
         mel = self.encoder.front_end(waveform, jitter)
         spectra = self.settings.frames * self.settings.spectra_per_frame
         return mel if mel.shape[-1] == spectra else extend(mel.mT, spectra).mT
@@ -39,28 +45,35 @@ class MatSed(Trainable):
     def predict(self, mel: Tensor, how: Pass = PLAIN) -> Prediction:
         mel = how.distort(mel, self.encoder.front_end)
         layers = list(self.encoder(mel))
-        features = self._fuse(self._whole_window(self._columns(layers)), mel, how.fusion)
+        features = self._fuse(self.whole_window(self._columns(layers)), mel, how)
         tokens = self.encoder.grid(self.encoder.norm(layers[-1])).flatten(1, 2)
         return Prediction(*self.detect(features, how.temperature), self.tagging_head(tokens))
 
     def features(self, mel: Tensor, how: Pass = PLAIN) -> Tensor:
         """The context network's input: (batch, frames, the encoder's width)."""
         mel = how.distort(mel, self.encoder.front_end)
-        return self._fuse(self._whole_window(self._columns(self._tapped_depth(mel))), mel, how.fusion)
+        return self._fuse(self.whole_window(self._columns(self._tapped_depth(mel))), mel, how)
 
     def frozen_features(self, mel: Tensor) -> Tensor:
-        """All that a frozen encoder adds: (batch, frames, layers, width), of the taps and then the last layer."""
+        """All that a frozen encoder adds: (batch, columns, layers, width), of the taps and then the last layer."""
         layers, taps = list(self.encoder(mel)), self.encoder.settings.taps
-        wanted = taps if taps[-1] == len(layers) else (*taps, len(layers))
-        return torch.stack(
-            [self._whole_window(standardise(self.encoder.grid(layers[tap - 1]))) for tap in wanted], dim=2
-        )
+        return self._standardised(layers, taps if taps[-1] == len(layers) else (*taps, len(layers)))
 
-    def local_features(self, mel: Tensor, fusion: Fusion) -> Tensor:
-        def encode(windows: Tensor) -> Tensor:
-            return self._to_frames(self._columns(self._tapped_depth(windows)))
+    def frozen_local_features(self, mel: Tensor, fusion: Fusion) -> Tensor:
+        """The same from local windows: (batch, frames, taps, width)."""
+        taps = self.encoder.settings.taps
+        features = self._locally(lambda layers: self._standardised(layers, taps).flatten(2), mel, fusion)
+        return features.unflatten(2, (len(taps), -1))
 
-        return local_features(mel, encode, fusion, self.settings.spectra_per_frame)
+    def local_features(self, mel: Tensor, how: Pass) -> Tensor:
+        assert how.fusion
+        return self._locally(self._columns, mel, how.fusion, how.local_starts)
+
+    def whole_window(self, columns: Tensor) -> Tensor:
+        """Map the whole window's (batch, columns, width) to its frames."""
+        # Patches do not overhang the spectrogram, so PaSST and BEATs come up one column short.
+        needed = -(-self.settings.frames * self.settings.spectra_per_frame // self.encoder.stride)
+        return self._to_frames(extend(columns, needed))[:, : self.settings.frames]
 
     def detect(self, features: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
         frames = (self.detection_head(self.context(features)).float() / temperature).sigmoid()
@@ -88,12 +101,20 @@ class MatSed(Trainable):
     def _to_frames(self, columns: Tensor) -> Tensor:
         return to_frames(columns, self.encoder.stride, self.settings.spectra_per_frame)
 
-    def _whole_window(self, columns: Tensor) -> Tensor:
-        # Patches do not overhang the spectrogram, so PaSST and BEATs come up one column short.
-        needed = -(-self.settings.frames * self.settings.spectra_per_frame // self.encoder.stride)
-        return self._to_frames(extend(columns, needed))[:, : self.settings.frames]
+    def _standardised(self, layers: list[Tensor], taps: tuple[int, ...]) -> Tensor:
+        return torch.stack([standardise(self.encoder.grid(layers[tap - 1])) for tap in taps], dim=2)
 
-    def _fuse(self, whole: Tensor, mel: Tensor, fusion: Fusion | None) -> Tensor:
-        if fusion is None or fusion.weight == 0:
+    def _locally(
+        self, pool: Callable[[list[Tensor]], Tensor], mel: Tensor, fusion: Fusion, starts: Tensor | None = None
+    ) -> Tensor:
+        def encode(windows: Tensor) -> Tensor:
+            in_parts = windows.is_cpu and not torch.compiler.is_exporting()
+            parts = windows.split(_LOCAL_WINDOWS_AT_ONCE) if in_parts else [windows]
+            return self._to_frames(torch.cat([pool(self._tapped_depth(part)) for part in parts]))
+
+        return local_features(mel, encode, fusion, self.settings.spectra_per_frame, starts)
+
+    def _fuse(self, whole: Tensor, mel: Tensor, how: Pass) -> Tensor:
+        if how.fusion is None or how.fusion.weight == 0:
             return whole
-        return fusion.weight * self.local_features(mel, fusion) + (1 - fusion.weight) * whole
+        return how.fusion.weight * self.local_features(mel, how) + (1 - how.fusion.weight) * whole

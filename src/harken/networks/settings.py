@@ -1,7 +1,7 @@
 """What a network looks like, without torch, so that a model folder can be read anywhere."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -50,6 +50,15 @@ class ContextSettings(Settings):
         return self
 
 
+class LocalWindows(NamedTuple):
+    """In frames. The last window runs from `last` to the end, and may be shorter than the others."""
+
+    length: int
+    step: int
+    starts: tuple[int, ...]
+    last: int
+
+
 class Fusion(Settings):
     """Local windows, in seconds, and the share of the fused features that they make up."""
 
@@ -58,6 +67,13 @@ class Fusion(Settings):
     weight: Fraction = 0.5
     # The authors' windows stop short of the clip's last frames, and their checkpoints keep that.
     cover_every_frame: bool = True
+
+    def windows(self, frames: int, frame: float) -> LocalWindows:
+        length = min(frames, max(1, round(self.window / frame)))
+        step = min(length, max(1, round(self.step / frame)))
+        *starts, last = range(0, frames - length + step, step)
+        # A sliver at the end could be too short to encode.
+        return LocalWindows(length, step, tuple(starts), frames - length if frames - last < length / 2 else last)
 
     @model_validator(mode="after")
     def _leaves_no_gap(self) -> Self:
@@ -103,10 +119,22 @@ class MatSedSettings(NetworkSettings):
     # Used when detecting. A training stage has its own.
     fusion: Fusion | None = None
     temperature: PositiveFloat = 0.5
+    # Each window is scaled to a peak of 1, but turned up by at most this many decibels. With 0 it is left alone.
+    most_gain: float = Field(default=0.0, ge=0, le=120)
 
     @property
     def spectra_per_frame(self) -> int:
         return round(self.frame / MEL_HOP)
+
+    def fewest_starts(self, kind: EncoderKind) -> tuple[int, ...] | None:
+        """Starts for just enough local windows to leave no gap before the last, or None if that saves none."""
+        if self.fusion is None or self.fusion.weight == 0:
+            return None
+        windows = self.fusion.windows(self.frames, self.frame)
+        # Patches of 16 spectra do not overhang, so up to 15 at a window's end go unencoded.
+        reach = windows.length - (0 if kind == "whisper" else math.ceil(15 / self.spectra_per_frame))
+        count = math.ceil(windows.last / max(1, reach))
+        return tuple(windows.last * index // count for index in range(count)) if count < len(windows.starts) else None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -26,6 +26,8 @@ class Pass(NamedTuple):
     distort: Callable[[Tensor, FrontEnd], Tensor] = lambda mel, _: mel
     # (batch, classes): the classes that each clip's set annotates. Pooling must not see the others.
     annotated: Tensor | None = None
+    # The first frames of the local windows before the last, in the place of the fusion's own.
+    local_starts: Tensor | None = None
 
 
 PLAIN = Pass()

@@ -1,0 +1,30 @@
+"""Working ahead on threads."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_order(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    ahead: int,
+    stop: Callable[[], None] = lambda: None,
+) -> Generator[Result]:
+    """Each item's result in turn, with at most `ahead` more under way. `stop` is called before waiting for those."""
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            while pending and (len(pending) > ahead or pending[0].done()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        stop()
+        pool.shutdown(cancel_futures=True)
