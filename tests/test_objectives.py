@@ -17,7 +17,7 @@ from harken.training.batches import Collator
 from harken.training.examples import Example
 from harken.training.objectives import MaskedReconstruction
 from harken.training.recipe_files import read_recipe
-from harken.training.teacher import ConfidentMeanTeacher, MeanTeacher
+from harken.training.teacher import ConfidentMeanTeacher, MeanTeacher, SelfTraining
 
 CLASSES = ("a", "b", "c")
 TIMING = Timing(sample_rate=16_000, window=32_000, frame=320, overlap=0)
@@ -307,3 +307,27 @@ def test_gradients_cross_both_ways_and_the_encoder_stays():
     torch.testing.assert_close(network.encoder.state_dict(), before, rtol=0, atol=0)
     assert not network.encoder.training
     assert objective.teacher.encoder.norm.weight is network.encoder.norm.weight
+
+
+def test_a_tagging_head_without_a_loss_teaches_nothing():
+    objective, batch = mean_teacher(consistency=1, tag_weight=0), mixed_batch()
+    assert objective(batch, 1)["consistency"] < 1e-10
+
+
+def test_self_training_takes_classes_from_tags_and_times_from_the_teacher():
+    settings = recipe.SelfTraining(kind="self-training", consistency=1)
+    objective, targets = (
+        SelfTraining(tiny_network(), recipe.Augmentation(), settings, DESCRIPTION),
+        mixed_batch().targets,
+    )
+    frames, clip = torch.full((6, 100, 3), 0.002), torch.full((6, 3), 0.2)
+    frames[:, 20:40], frames[:, 70], clip[4, 1] = 0.2, 0.9, 0.6
+    labels = objective.pseudo_labels(Prediction(frames, clip), targets)
+    span = torch.zeros(100).index_fill(0, torch.arange(20, 40), 1)
+    torch.testing.assert_close(labels[2], span[:, None] * targets.tags[2], atol=1e-3, rtol=0)
+    torch.testing.assert_close(labels[4, :, 1], span, atol=1e-3, rtol=0)
+    torch.testing.assert_close(labels[5, :, 1], 0.002 + 0.198 * span)
+
+    student = frames.clone().requires_grad_()
+    objective.consistency(Prediction(student, clip), Prediction(frames, clip), targets, targets.annotated).backward()
+    assert student.grad.flatten(1).any(dim=1).tolist()[:5] == [False, False, True, True, True]

@@ -11,15 +11,17 @@ import tomllib
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from support import tiny_network, tone, write_audio
 
 import harken
 import harken.audio
 from harken.convert.checkpoints import prefixed
 from harken.convert.writing import write_encoder
-from harken.detection.model import EncoderDescription
+from harken.detection.model import Description, EncoderDescription
 from harken.training import finishing, loop
+from harken.training.feature_cache import FeatureCache
+from harken.training.frozen import CachedMatSed
 from harken.training.survey import near_duplicates
 
 PITCHES = {"low": 400, "high": 2500}
@@ -27,6 +29,7 @@ TINY = """
 extends = "{base}"
 precision = "float32"
 cached_examples = {cached}
+cache_in_int8 = false
 encoder = {{ weights = {encoder}, layers = 3, taps = [1, 2] }}
 tuning.methods = ["median"]
 """
@@ -375,7 +378,7 @@ def test_high_short_calls_get_time_expansion_and_short_frames(data, cli, tmp_pat
         ("stages.detection.objective.ramp=steep", "stages.detection.objective.ramp: Input should be"),
         ("network.context.width=15", "network.context: a width of 15"),
         ("stages.reconstruction.learning_rates.pool=0.1", "the rest makes its target"),
-        ("stages.detection.learning_rates.encoder=0.1", "set cached_examples = 0"),
+        ("network.tagging=attention", "cached_examples needs"),
         ("stages.detection.batch={unlabelled=4}", "no share for the data at hand"),
         ("network.window=40", "at most 30"),
         ("encoder.layers=9", "has 3 layers"),
@@ -411,3 +414,44 @@ def test_sets_given_take_the_place_of_the_recipe_s_and_leave_its_other_settings(
     for recipe in ("mat-sed", "everyday"):
         harken.train(tmp_path, recipe=recipe, clips=data / "clips")
     assert (recipes[0].labelled, recipes[0].test, recipes[0].classes, recipes[1].held_out) == ((), (), None, 0.1)
+
+
+def test_runs_share_a_cache_that_only_frozen_stages_read(data, cli, tmp_path, monkeypatch, finished):
+    cached, run_stage = {}, loop.Trainer._run_stage
+
+    def watched(self, network, stage, *rest):
+        cached[stage.name] = isinstance(network, CachedMatSed)
+        run_stage(self, network, stage, *rest)
+
+    monkeypatch.setattr(loop.Trainer, "_run_stage", watched)
+    options = ["--set", "cached_examples=20", "--set", f"data.cache={tmp_path / 'cache'}"]
+    assert cli(*arguments(data, tmp_path / "first", "mat-sed-small"), *options).status == 0
+    assert cached == {"reconstruction": True, "heads": True, "end-to-end": False}
+    monkeypatch.setattr(FeatureCache, "_encode", None)
+    assert cli(*arguments(data, tmp_path / "second", "mat-sed-small"), *options).status == 0
+    torch.testing.assert_close(finished[1][0], finished[0][0], rtol=0, atol=0)
+
+
+def test_training_starts_from_a_model_with_the_same_classes(data, cli, tmp_path, finished):
+    short = ["--set", "stages.detection.steps=3", "--set", "stages.reconstruction.steps=0"]
+    assert cli(*arguments(data, tmp_path / "first"), *short).status == 0
+    weights, sets, _ = finished[0]
+    (model := tmp_path / "model").mkdir()
+    save_file(weights, model / "weights.safetensors")
+    description = Description(classes=sets.classes, timing=sets.validation[0].timing)
+    description.write(model / "model.json")
+
+    options = [
+        *short,
+        "--seed",
+        1,
+        "--set",
+        f"start_from={model}",
+        "--set",
+        "stages.detection.learning_rates={heads=1e-9}",
+    ]
+    assert cli(*arguments(data, tmp_path / "second"), *options).status == 0
+    torch.testing.assert_close(finished[1][0], weights)
+    assert finishing.without_paths(finished[1][2])["start_from"] == "model"
+    description.model_copy(update={"classes": ("high", "middle")}).write(model / "model.json")
+    assert "differ in 'low'" in cli(*arguments(data, tmp_path / "third"), *options).err

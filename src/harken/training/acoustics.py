@@ -1,5 +1,8 @@
-"""Random microphones, rooms and noises for mixed scenes."""
+"""Random microphones, rooms, codecs and noises for mixed scenes."""
 
+import io
+
+import av
 import numpy as np
 
 from harken.audio import Samples
@@ -25,6 +28,31 @@ def equalise(samples: Samples, rate: int, decibels: float, rng: np.random.Genera
         gains[-1] -= 40  # A telephone, or a low bit rate.
     response = np.interp(np.fft.rfftfreq(size, 1 / rate), corners, 10 ** (gains / 20)).astype(np.float32)
     return np.fft.irfft(np.fft.rfft(samples, size) * response, size)[: len(samples)].astype(np.float32)
+
+
+def band_limit(samples: Samples, rng: np.random.Generator) -> Samples:
+    """Remove the highest frequencies, as a lower sample rate would."""
+    size = _fft_size(len(samples))
+    spectrum = np.fft.rfft(samples, size)
+    spectrum[int(len(spectrum) * rng.uniform(0.42, 0.95)) :] = 0
+    return np.fft.irfft(spectrum, size)[: len(samples)].astype(np.float32)
+
+
+def compress(samples: Samples, rng: np.random.Generator) -> Samples:
+    """Pass through MP3 or AAC at a low bit rate. The containers record the codecs' delays, so nothing moves."""
+    codec, container = (("libmp3lame", "mp3"), ("aac", "mp4"))[rng.integers(2)]
+    stored, peak = io.BytesIO(), np.float32(1.25 * np.abs(samples).max() + 1e-9)
+    frame = av.AudioFrame.from_ndarray(samples[None] / peak, format="fltp", layout="mono")
+    frame.sample_rate, frame.pts = 16_000, 0  # Whatever it is: the codecs take few rates.
+    with av.open(stored, "w", container) as output:
+        track = output.add_stream(codec, frame.sample_rate, {"aac_coder": "fast"}, layout="mono")
+        assert isinstance(track, av.AudioStream)
+        track.bit_rate = int(frame.sample_rate * rng.choice([1, 1.5, 2, 3]))
+        output.mux([*track.encode(frame), *track.encode(None)])
+    stored.seek(0)
+    with av.open(stored, "r", container) as source:
+        decoded = np.concatenate([each.to_ndarray()[0] for each in source.decode(audio=0)])
+    return peak * np.resize(decoded, len(samples)).astype(np.float32)
 
 
 def reverberate(samples: Samples, rate: int, rng: np.random.Generator) -> Samples:

@@ -20,8 +20,7 @@ def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
     assert isinstance(network, MatSed | Crnn)
     network.eval()
     if isinstance(network, MatSed):
-        prepared = (network.prepare(batch.inputs) for batch in batches)
-        features = torch.cat([each if each.ndim == 4 else network.frozen_features(each) for each in prepared])
+        features = torch.cat([network.frozen_features(network.prepare(batch.inputs)) for batch in batches])
         for norm, layer in zip(network.pool.norms, features.unbind(dim=2), strict=False):
             _equalise(norm, layer)
     elif (encoder := network.encoder) and isinstance(encoder.norm, nn.LayerNorm):
@@ -36,6 +35,6 @@ def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
 def _equalise(norm: nn.Module, standardised: Tensor) -> None:
     # A few of Whisper's channels are far larger than the rest, and a layer norm alone leaves them so.
     assert isinstance(norm, nn.LayerNorm)
-    deviation, mean = torch.std_mean(standardised.flatten(0, 1), dim=0)
+    deviation, mean = torch.std_mean(standardised.flatten(0, 1).float(), dim=0)
     norm.weight.copy_(1 / deviation.clamp(min=0.1 * float(deviation.median()) + 1e-6))
     norm.bias.copy_(-mean * norm.weight)

@@ -88,4 +88,6 @@ def without_paths(recipe: Recipe) -> dict[str, Any]:
     settings = to_table(recipe)
     del settings["data"]
     settings["encoder"]["weights"] = Path(recipe.encoder.weights).name
+    if recipe.start_from:
+        settings["start_from"] = recipe.start_from.name
     return settings

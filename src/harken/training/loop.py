@@ -24,10 +24,12 @@ from harken.networks.trainable import Trainable
 from harken.training.batches import Batches, Collator, shares_for
 from harken.training.calibration import calibrate
 from harken.training.examples import Source
+from harken.training.feature_cache import FeatureCache
+from harken.training.frozen import CachedMatSed, encoded_streams
 from harken.training.monitor import Entry, Monitor
 from harken.training.objectives import MaskedReconstruction, Objective
 from harken.training.recipe import Recipe, Reconstruction, Stage, Stream
-from harken.training.teacher import ConfidentMeanTeacher, MeanTeacher
+from harken.training.teacher import TEACHERS
 from harken.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 # A large model is saved less often, so that saving takes no more than this share of the time.
 _MOST_TIME_SAVING = 0.02
-_CALIBRATION_BATCHES = 6
+_CALIBRATION_CLIPS = 48
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Trainer:
     validation: Sequence[Validation]
     half: bool
     checkpoint: Path
+    features: Path
     state: State = field(default_factory=State)
 
     def fit(self, network: Trainable, tensorboard: Path) -> None:
@@ -67,18 +70,31 @@ class Trainer:
             saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
             self.state = State(**saved["state"])
             log.info("Resuming %s after step %d", self.recipe.stages[self.state.stage].name, self.state.step)
-        elif self.recipe.calibrate:
-            batches = self._batches(
-                [stage for stage in self.recipe.stages if stage.steps][-1], (self.recipe.seed, len(self.recipe.stages))
-            )
-            calibrate(network, [self.fabric.to_device(batches[number]) for number in range(_CALIBRATION_BATCHES)])
+        elif self.recipe.calibrate and not self.recipe.start_from:
+            self._calibrate(network)
         with closing(Monitor(self.state.history, tensorboard if self.fabric.is_global_zero else None)) as monitor:
             for index in range(self.state.stage, len(self.recipe.stages)):
                 if (stage := self.recipe.stages[index]).steps:
-                    with monitor.watching(stage, self.state.step):
-                        self._run_stage(network, stage, saved, monitor)
+                    if self.state.step < stage.steps:
+                        with monitor.watching(stage, self.state.step):
+                            self._run_stage(self.as_trained_in(stage, network), stage, saved, monitor)
                     network.load_state_dict(self.state.best_weights)
                 self.state, saved = State(stage=index + 1, history=self.state.history), None
+
+    def as_trained_in(self, stage: Stage, network: Trainable) -> Trainable:
+        """The network, or the same weights reading cached features."""
+        if not self.recipe.caches(stage):
+            return network
+        assert isinstance(network, MatSed)
+        cache = FeatureCache(network, stage.fusion, self.features, self.half, self.recipe.cache_in_int8)
+        return CachedMatSed(network, cache)
+
+    def _calibrate(self, network: Trainable) -> None:
+        last = [stage for stage in self.recipe.stages if stage.steps][-1]
+        batches = self._batches(last, self.streams, (self.recipe.seed, len(self.recipe.stages)))
+        count = math.ceil(_CALIBRATION_CLIPS / sum(last.batch.values()))
+        with self._autocast():
+            calibrate(network, [self.fabric.to_device(batches[number]) for number in range(count)])
 
     def _run_stage(self, network: Trainable, stage: Stage, saved: dict[str, Any] | None, monitor: Monitor) -> None:
         fabric, state, seed = self.fabric, self.state, (self.recipe.seed, self.state.stage)
@@ -88,7 +104,10 @@ class Trainer:
             objective.load_state_dict(saved["objective"])
             optimiser.load_state_dict(saved["optimiser"])
         model, wrapped_optimiser = fabric.setup(objective, optimiser)
-        batches = self._batches(stage, seed)
+        streams = self.streams
+        if isinstance(network, CachedMatSed):
+            streams = encoded_streams(self.recipe, stage, streams, network.cache)
+        batches = self._batches(stage, streams, seed)
 
         def batch_for(step: int) -> Any:
             return fabric.to_device(batches[(step - 1) * fabric.world_size + fabric.global_rank])
@@ -123,9 +142,9 @@ class Trainer:
                     took = self._save(objective, optimiser)
                     save_at = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, took / _MOST_TIME_SAVING)
 
-    def _batches(self, stage: Stage, seed: Sequence[int]) -> Batches:
+    def _batches(self, stage: Stage, streams: Mapping[Stream, Source], seed: Sequence[int]) -> Batches:
         collate = Collator(self.description.classes, self.description.timing, self.recipe.targets)
-        return Batches(self.streams, shares_for(stage.batch, self.streams), collate, seed)
+        return Batches(streams, shares_for(stage.batch, self.streams), collate, seed)
 
     def _set_up(self, network: Trainable, stage: Stage) -> tuple[Objective, torch.optim.Optimizer]:
         """The stage's objective, with every part frozen that the stage gives no rate."""
@@ -137,8 +156,7 @@ class Trainer:
             _train_only(objective, stage)
         else:
             _train_only(network, stage)  # First, so that the teacher can share what is frozen.
-            kind = MeanTeacher if settings.kind == "mean-teacher" else ConfidentMeanTeacher
-            objective = kind(network, augmentation, settings, self.description)
+            objective = TEACHERS[settings.kind](network, augmentation, settings, self.description)
         parts = objective.parts()
         groups = [{"params": parts[part], "full_rate": rate} for part, rate in stage.trained.items() if parts[part]]
         if not groups:

@@ -25,6 +25,7 @@ _ENVELOPE_STEP = 0.01
 _SOUNDING_DECIBELS = 28  # Below a clip's loudest moment.
 _LONGEST_PAUSE = 0.35
 _SHORTEST_EVENT = 0.12
+_SHORTEST_LOOP = 4.0
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class SceneMixer:
             scene = acoustics.reverberate(scene, rate, rng)
         if rng.random() >= settings.silent_background:
             scene += self._background(rng) * np.float32(10 ** (-rng.uniform(*settings.snr) / 20))
+        if settings.band_limited and rng.random() < settings.band_limited:
+            scene = acoustics.band_limit(scene, rng)
+        if settings.compressed and rng.random() < settings.compressed:
+            scene = acoustics.compress(scene, rng)
         scene[length:] = 0
         level = 10 ** (rng.uniform(*settings.peak_level) / 20) / max(np.abs(scene).max(), 1e-9)
         scene = np.clip(scene * np.float32(level), -1, 1)
@@ -112,11 +117,17 @@ class SceneMixer:
         centre = rng.uniform(anchor.onset, anchor.offset) * rate
         start = int(np.clip(centre - needed * rng.uniform(0.2, 0.8), 0, sound.decoded.length - needed))
         samples = play_at(sound.decoded.read(start, needed), speed)[: end - begin]
+        heard = events_within(sound.events, start / rate, len(samples) / rate, speed)
+        if len(samples) < end - begin and spans.max() * rate > 0.95 * sound.decoded.length > _SHORTEST_LOOP * rate:
+            # Rain or an engine must also be heard with no start or end, as it is in a long recording.
+            samples = np.resize(acoustics.fade(samples, rate), end - begin)
+            heard = [Event(anchor.label, 0.0, len(samples) / rate)]
         samples = acoustics.fade(acoustics.equalise(samples, rate, settings.equaliser, rng), rate)
 
         position = int(rng.integers(begin, end - len(samples) + 1))
-        scene[position : position + len(samples)] += samples * np.float32(10 ** (rng.uniform(-8, 8) / 20) / sound.level)
-        heard = events_within(sound.events, start / rate, len(samples) / rate, speed)
+        scene[position : position + len(samples)] += samples * np.float32(
+            10 ** (settings.sound_gain * rng.uniform(-1, 1) / 20) / sound.level
+        )
         return events_within(heard, -position / rate, len(scene) / rate)
 
     def _background(self, rng: np.random.Generator) -> Samples:

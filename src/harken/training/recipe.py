@@ -71,6 +71,8 @@ class Data(LabelOptions):
     held_out: float = Field(default=0.15, ge=0, lt=1)
     # Scored once, at the end.
     test: tuple[Source, ...] = ()
+    # A folder for decoded audio and cached features, which is kept, and which runs may share.
+    cache: Path | None = None
 
 
 class TargetSettings(Settings):
@@ -97,6 +99,11 @@ class Scenes(Settings):
     speed: float = Field(default=0.15, ge=0, le=0.5)
     equaliser: NonNegativeFloat = 5.0
     reverberation: Fraction = 0.25
+    # The shares of scenes that lose their highest frequencies, and that pass through MP3 or AAC.
+    band_limited: Fraction = 0.0
+    compressed: Fraction = 0.0
+    # The most decibels by which a sound is louder or softer than usual in its scene.
+    sound_gain: NonNegativeFloat = 8.0
     # How much more often than the others a class is drawn.
     class_weights: dict[str, PositiveFloat] = Field(default_factory=dict)
 
@@ -172,11 +179,22 @@ class ConfidentMeanTeacher(_Teaching):
     weighting: Literal["both", "positive", "none"] = "both"
 
 
+class SelfTraining(_Teaching):
+    kind: Literal["self-training"]
+    # The teacher's clip score above which a class counts as present in a clip without tags.
+    clip_threshold: Fraction = 0.5
+    # The pseudo-labels' logits are multiplied by this.
+    sharpening: PositiveFloat = 2.0
+
+
+Teaching = MeanTeacher | ConfidentMeanTeacher | SelfTraining
+
+
 class Stage(Settings):
     """An objective, the parts that it trains, and a schedule. Steps count from 1."""
 
     name: str = Field(pattern=r"^[\w-]+$")
-    objective: Annotated[Reconstruction | MeanTeacher | ConfidentMeanTeacher, Field(discriminator="kind")]
+    objective: Annotated[Reconstruction | Teaching, Field(discriminator="kind")]
     steps: NonNegativeInt
     batch: dict[Stream, NonNegativeInt]
     # A part that is not named, or has a rate of 0, is frozen.
@@ -205,6 +223,10 @@ class Stage(Settings):
     def trained(self) -> dict[Part, float]:
         return {part: rate for part, rate in self.learning_rates.items() if rate}
 
+    @property
+    def fusion(self) -> Fusion | None:
+        return None if isinstance(self.objective, Reconstruction) else self.objective.fusion
+
     @model_validator(mode="after")
     def _trains_something(self) -> Self:
         trained = set(self.trained)
@@ -225,12 +247,16 @@ class Recipe(Settings):
     gradient_norm: PositiveFloat = 20.0
     encoder: EncoderChoice
     network: TrainableSettings
+    # A model with the same network and classes, whose weights training starts from.
+    start_from: Path | None = None
     # The settings to choose from the data.
     adapt: tuple[Literal["frame", "window", "time_expansion", "steps"], ...] = ()
     # Start the new layers from the statistics of a few batches.
     calibrate: bool = False
-    # Train on this many augmented windows, each encoded once, and not on a new one every time.
+    # Stages that leave the encoder frozen train on this many augmented windows, each encoded once.
     cached_examples: NonNegativeInt = 0
+    # Encode those in int8, on a CPU, unless that moves the features too far.
+    cache_in_int8: bool = False
     postprocessing: Postprocessing = Postprocessing()
     tuning: TuningSettings = TuningSettings()
     data: Data = Data()
@@ -250,17 +276,15 @@ class Recipe(Settings):
 
     @model_validator(mode="after")
     def _stages_suit_the_network(self) -> Self:
-        system, cached = self.network.system, self.cached_examples > 0
-        if cached and not (
-            isinstance(self.network, MatSedSettings) and self.network.fusion is None and self.network.tagging == "mean"
-        ):
-            raise ValueError("cached_examples needs a MAT-SED without fusion or attention tagging")
+        system = self.network.system
+        if self.cached_examples and not (isinstance(self.network, MatSedSettings) and self.network.tagging == "mean"):
+            raise ValueError("cached_examples needs a MAT-SED without attention tagging")
         for stage in (stage for stage in self.stages if stage.steps):
-            fuses = not isinstance(stage.objective, Reconstruction) and stage.objective.fusion
             if foreign := set(stage.trained) - _PARTS[system]:
                 raise ValueError(f"stages.{stage.name}: a {system} network has no part {min(foreign)!r} to train")
-            if system != "mat-sed" and (fuses or isinstance(stage.objective, Reconstruction)):
+            if system != "mat-sed" and (stage.fusion or isinstance(stage.objective, Reconstruction)):
                 raise ValueError(f"stages.{stage.name}: only MAT-SED has fusion and reconstruction")
-            if cached and (fuses or {"encoder", "encoder_top"} & set(stage.trained)):
-                raise ValueError(f"stages.{stage.name}: to train the encoder or to fuse, set cached_examples = 0")
         return self
+
+    def caches(self, stage: Stage) -> bool:
+        return self.cached_examples > 0 and not {"encoder", "encoder_top"} & set(stage.trained)

@@ -4,27 +4,26 @@ import json
 import logging
 import os
 import shutil
-from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli_w
 import torch
 from lightning_fabric import Fabric
 
 from harken.convert.pretrained import find_pretrained
-from harken.detection.model import Description, Precision, Timing
-from harken.errors import RecipeError, TrainingError
-from harken.files import replacing
+from harken.detection.model import WEIGHTS_FILE, Description, Precision, Timing, read_description
+from harken.detection.torch_engine import load_strictly, read_weights
+from harken.errors import RecipeError, TrainingError, some_of
+from harken.files import write_text
 from harken.networks.building import build_trainable
-from harken.networks.mat_sed import MatSed
+from harken.networks.trainable import Trainable
 from harken.report.plots import plot_history
 from harken.training import finishing
 from harken.training.adapt import adapt_network, adapt_steps
 from harken.training.batches import shares_for
-from harken.training.examples import Source
-from harken.training.frozen import CachedMatSed, Encoded, FeatureCache
 from harken.training.loop import Trainer, seed_torch
-from harken.training.recipe import Recipe, Reconstruction, Stream
+from harken.training.recipe import Recipe, Reconstruction
 from harken.training.recipe_files import to_table
 from harken.training.sets import Sets, prepare_sets
 from harken.training.sources import list_sets
@@ -36,9 +35,27 @@ log = logging.getLogger(__name__)
 RECORD_FOLDER, WORK_FOLDER = "training", "unfinished"
 
 
+class Fitted(NamedTuple):
+    network: Trainable
+    trainer: Trainer
+    sets: Sets
+
+
 def train(recipe: Recipe, output: Path, device: str | None, precision: Precision, restart: bool) -> None:
-    fabric = _launch(device)
-    record, work = output / RECORD_FOLDER, output / RECORD_FOLDER / WORK_FOLDER
+    record = output / RECORD_FOLDER
+    network, trainer, sets = fit(recipe, record, device, restart)
+    if trainer.fabric.is_global_zero:
+        write_text(record / "history.json", json.dumps(trainer.state.history) + "\n")
+        plot_history(trainer.state.history, record / "curves.png")
+        report = finishing.finish(network, trainer.description, trainer.recipe, sets, output, precision)
+        write_text(record / "report.txt", report)
+        shutil.rmtree(record / WORK_FOLDER)
+
+
+def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitted:
+    """Train a network, or go on from the checkpoint in `record`, without writing a model."""
+    fabric, work = _launch(device), record / WORK_FOLDER
+    cache = recipe.data.root / recipe.data.cache if recipe.data.cache else work
     listed = list_sets(recipe)
     pretrained = None if recipe.encoder.weights == "none" else find_pretrained(recipe.encoder.weights)
     encoder = pretrained.cut(recipe.encoder.layers, recipe.encoder.taps) if pretrained else None
@@ -48,14 +65,14 @@ def train(recipe: Recipe, output: Path, device: str | None, precision: Precision
     except ValueError as cause:
         raise RecipeError(f"network: {cause}") from cause
     timing = Timing.of(encoder, recipe.network)
-    sets = prepare_sets(listed, recipe, timing, work / "audio")
+    sets = prepare_sets(listed, recipe, timing, cache / "audio")
     survey(sets, timing)
     labelled = sum(item.length for role, items in sets.training.items() if role != "unlabelled" for item in items)
     recipe = adapt_steps(recipe, labelled / timing.sample_rate / 60)
     _check_streams(recipe, sets)
     with fabric.rank_zero_first():
         checkpoint = _claim(work, recipe, sets, fabric.world_size, restart)
-        _write_text(record / "recipe.toml", tomli_w.dumps(to_table(recipe)))
+        write_text(record / "recipe.toml", tomli_w.dumps(to_table(recipe)))
 
     postprocessing = recipe.postprocessing.for_classes(sets.classes)
     description = Description(
@@ -66,24 +83,13 @@ def train(recipe: Recipe, output: Path, device: str | None, precision: Precision
     if pretrained:
         pretrained.load_into(network)
     del pretrained
-    trained, streams, half = network.to(fabric.device), sets.streams, _uses_bfloat16(recipe, fabric.device.type)
-    if recipe.cached_examples:
-        assert encoder and isinstance(network, MatSed)
-        cache = FeatureCache(network, work / "features", half)
-        trained = CachedMatSed(encoder, network.settings, len(sets.classes)).to(fabric.device)
-        trained.load_state_dict(network.state_dict())
-        trained.use(cache)
-        streams = _encoded(recipe, sets, cache)
-
-    trainer = Trainer(fabric, recipe, description, streams, sets.validation, half, checkpoint)
-    trainer.fit(trained, record / "tensorboard")
+    if recipe.start_from:
+        _start_from(recipe.start_from, network, sets.classes)
+    half = uses_bfloat16(recipe, fabric.device.type)
+    trainer = Trainer(fabric, recipe, description, sets.streams, sets.validation, half, checkpoint, cache / "features")
+    trainer.fit(network.to(fabric.device), record / "tensorboard")
     fabric.barrier()
-    if fabric.is_global_zero:
-        network.load_state_dict(trained.state_dict())
-        _write_text(record / "history.json", json.dumps(trainer.state.history) + "\n")
-        plot_history(trainer.state.history, record / "curves.png")
-        _write_text(record / "report.txt", finishing.finish(network, description, recipe, sets, output, precision))
-        shutil.rmtree(work)
+    return Fitted(network, trainer, sets)
 
 
 def _launch(device: str | None) -> Fabric:
@@ -103,7 +109,7 @@ def _launch(device: str | None) -> Fabric:
     return fabric
 
 
-def _uses_bfloat16(recipe: Recipe, device: str) -> bool:
+def uses_bfloat16(recipe: Recipe, device: str) -> bool:
     if recipe.precision != "auto":
         return recipe.precision == "bfloat16"
     if device == "cuda":
@@ -111,17 +117,12 @@ def _uses_bfloat16(recipe: Recipe, device: str) -> bool:
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def _encoded(recipe: Recipe, sets: Sets, cache: FeatureCache) -> dict[Stream, Source]:
-    """Each stream gets the share of the cached examples that it has in the draws of all stages."""
-    draws: Counter[Stream] = Counter()
-    for stage in recipe.stages:
-        draws.update({name: share * stage.steps for name, share in shares_for(stage.batch, sets.streams).items()})
-    counts = shares_for(draws, sets.streams, min(recipe.cached_examples, draws.total()))
-    log.info("Encoding %d training windows", sum(counts.values()))
-    return {
-        name: Encoded(name, sets.streams[name], max(1, count), cache, recipe.augmentation, (recipe.seed, number))
-        for number, (name, count) in enumerate(counts.items())
-    }
+def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> None:
+    known = read_description(model).classes
+    if known != classes:
+        difference = some_of(sorted(set(known) ^ set(classes))) or "their order"
+        raise RecipeError(f"start_from: the classes of {model} and of the training data differ in {difference}")
+    load_strictly(network, read_weights(model / WEIGHTS_FILE), model / WEIGHTS_FILE)
 
 
 def _check_streams(recipe: Recipe, sets: Sets) -> None:
@@ -151,10 +152,5 @@ def _claim(work: Path, recipe: Recipe, sets: Sets, processes: int, restart: bool
             )
         checkpoint.unlink(missing_ok=True)
         shutil.rmtree(work / "features", ignore_errors=True)
-        _write_text(claim, identity)
+        write_text(claim, identity)
     return checkpoint
-
-
-def _write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")

@@ -20,6 +20,10 @@ from harken.training.batches import Batch, Targets
 from harken.training.objectives import Losses, Objective
 from harken.training.validation import Validation
 
+_SMOOTHED_FRAMES = 5
+# A class that the teacher has missed altogether is not scaled up from its noise.
+_FAINTEST_PEAK = 0.05
+
 
 class MeanTeacher(Objective):
     """Tarvainen and Valpola, 2017. Only the teacher sees local windows."""
@@ -27,11 +31,7 @@ class MeanTeacher(Objective):
     sign = 1
 
     def __init__(
-        self,
-        network: Trainable,
-        augmentation: recipe.Augmentation,
-        settings: recipe.MeanTeacher | recipe.ConfidentMeanTeacher,
-        description: Description,
+        self, network: Trainable, augmentation: recipe.Augmentation, settings: recipe.Teaching, description: Description
     ) -> None:
         super().__init__(network, augmentation)
         self.settings, self.description = settings, description
@@ -68,8 +68,8 @@ class MeanTeacher(Objective):
         return losses
 
     def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
-        # As published, MAT-SED's pooled score follows the teacher's tagging head.
-        clip = teacher.clip if teacher.tags is None else teacher.tags
+        # As published, MAT-SED's pooled score follows the teacher's tagging head. Without a loss, that head is noise.
+        clip = teacher.tags if teacher.tags is not None and self.settings.tag_weight else teacher.clip
         loss = masked_mean((student.frames - teacher.frames) ** 2, taught)
         loss = loss + self.settings.clip_weight * masked_mean((student.clip - clip) ** 2, taught)
         if student.tags is not None:
@@ -109,11 +109,8 @@ class ConfidentMeanTeacher(MeanTeacher):
         """Equations 3 and 4: a clip's classes, and those classes' frames after each one's median filter."""
         clip = teacher.clip > self.settings.clip_threshold
         active = (clip[:, None] & (teacher.frames > self.settings.frame_threshold)).float()
-        postprocessing, timing = self.description.postprocessing, self.description.timing
-        rules = [Rule(method="median", length=postprocessing.rule(label).length) for label in self.description.classes]
-        side_by_side = active.transpose(0, 1).flatten(1).cpu().numpy()
-        filtered = np.concatenate(list(clean([side_by_side], rules * len(active), timing.frame_seconds)))
-        return clip.float(), torch.from_numpy(filtered).to(active).unflatten(1, clip.shape).transpose(0, 1)
+        lengths = [self.description.postprocessing.rule(label).length for label in self.description.classes]
+        return clip.float(), _median_filtered(active, lengths, self.description.timing.frame_seconds)
 
     def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
         """Equations 5 and 6. A pseudo-label never stands against a true one."""
@@ -130,6 +127,37 @@ class ConfidentMeanTeacher(MeanTeacher):
             return torch.ones_like(labels)
         # Weighting only the ones could only raise scores, and nothing would oppose false alarms.
         return labels * confidence + (1 - labels) * (1 - confidence) * (self.settings.weighting == "both")
+
+
+class SelfTraining(MeanTeacher):
+    """A clip's tags say which classes are in it, and the teacher says where."""
+
+    settings: recipe.SelfTraining
+
+    def pseudo_labels(self, teacher: Prediction, targets: Targets) -> Tensor:
+        """Each class that is present is scaled to peak at 1, as it must sound somewhere, and then sharpened."""
+        frame = self.description.timing.frame_seconds
+        frames = _median_filtered(teacher.frames, [_SMOOTHED_FRAMES * frame] * len(self.description.classes), frame)
+        scaled = frames / frames.amax(dim=1, keepdim=True).clamp(min=_FAINTEST_PEAK)
+        sharp = (self.settings.sharpening * scaled.logit(1e-6)).sigmoid()
+        # Without tags, a class that the teacher doubts keeps its scores. Calling it absent would teach the misses.
+        guessed = torch.where((teacher.clip > self.settings.clip_threshold)[:, None], sharp, frames)
+        return torch.where(targets.tags_known[:, None], sharp * targets.tags[:, None], guessed)
+
+    def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
+        losses = cross_entropy(student.frames, self.pseudo_labels(teacher, targets).nan_to_num(0))
+        return masked_mean(losses, taught & ~targets.frames_known)
+
+
+TEACHERS = {"mean-teacher": MeanTeacher, "confident-mean-teacher": ConfidentMeanTeacher, "self-training": SelfTraining}
+
+
+def _median_filtered(frames: Tensor, seconds: list[float], frame: float) -> Tensor:
+    """Filter (batch, frames, classes), with a length for each class."""
+    rules = [Rule(method="median", length=length) for length in seconds]
+    side_by_side = frames.transpose(0, 1).flatten(1).cpu().numpy()
+    filtered = np.concatenate(list(clean([side_by_side], rules * len(frames), frame)))
+    return torch.from_numpy(filtered).to(frames).unflatten(1, (len(frames), -1)).transpose(0, 1)
 
 
 def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
