@@ -5,6 +5,7 @@ from support import tiny_network
 
 from harken.convert.export import export_graph
 from harken.detection.engines import OnnxEngine
+from harken.networks import frontends
 from harken.networks.attention import RelativeAttention
 from harken.networks.features import local_features
 from harken.networks.heads import linear_softmax
@@ -100,3 +101,12 @@ def test_the_level_does_not_matter_until_the_gain_runs_out():
     loud, soft, faint = (network.prepare(gain * waveform) for gain in (1, 0.03, 0.002))
     torch.testing.assert_close(soft, loud, atol=1e-3, rtol=0)
     assert (loud - faint).mean() == pytest.approx(20 * network.encoder.front_end.units_per_decibel, abs=0.01)
+
+
+@pytest.mark.parametrize(("rate", "size", "hop"), [(16_000, 2048, 256), (32_000, 1024, 512), (16_000, 402, 100)])
+def test_the_split_transform_is_the_fourier_transform(rate, size, hop):
+    waveform, front_end = torch.randn(2, 5003), frontends.CrnnFrontEnd(rate, size, hop, bands=20)
+    spectra = torch.stft(waveform, size, hop, window=front_end.window, return_complex=True).abs()
+    corners = 700 * torch.linspace(0, np.log1p(8000 / 700), 22).expm1()
+    filters = frontends._triangles(torch.arange(size // 2 + 1) * (rate / size), corners)
+    torch.testing.assert_close(front_end(waveform), 20 * (filters @ spectra).log10(), atol=1e-3, rtol=0)

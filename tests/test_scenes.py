@@ -39,3 +39,8 @@ def test_a_steady_sound_can_fill_a_window_that_is_longer_than_its_clip(tmp_path)
         assert (marked != (example.inputs.reshape(60, -1).std(axis=1) > 0.01)).sum() <= 2
         shares.append(marked.mean())
     assert max(shares) == 1
+
+
+def test_idle_inputs_span_every_level_without_clipping():
+    peaks = [np.abs(acoustics.idle_input(8001, RATE, np.random.default_rng(seed))).max() for seed in range(100)]
+    assert 0 < min(peaks) < 2e-4 and 0.5 < max(peaks) <= 1

@@ -42,7 +42,7 @@ def decode_file(path: Path, salvage: bool = False) -> Pieces:
     with _open_file(path) as file:
         inspector = Inspector(str(path), salvage)
         cut_short = file.seekable() and is_cut_short(file)
-        with _open_container(file, str(path), {"max_size": str(BLOCK)}) as container:
+        with _open_container(file, str(path), {"max_size": str(BLOCK)} | _probing(path)) as container:
             if cut_short:
                 inspector.report("is cut short")
             yield from _decode(container, inspector, BLOCK)
@@ -69,7 +69,7 @@ def stated_duration(path: Path) -> float:
     """The header's estimate, or 0 where there is none."""
     try:
         if path.is_file():
-            with _open_file(path) as file, _open_container(file, str(path), {}) as container:
+            with _open_file(path) as file, _open_container(file, str(path), _probing(path)) as container:
                 return (container.duration or 0) / av.time_base
     except AudioError:
         pass  # It is reported when it is decoded.
@@ -83,6 +83,11 @@ def check_limits(name: str, rate: int, channels: int) -> None:
         raise AudioError(f"{name}: its sample rate of {rate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
     if channels > MOST_CHANNELS:
         raise AudioError(f"{name}: has {channels} channels; the limit is {MOST_CHANNELS}")
+
+
+def _probing(path: Path) -> dict[str, str]:
+    # FFmpeg searches a WAV's first 32 packets for hidden surround codecs, which takes longer than detecting does.
+    return {"max_probe_packets": "1"} if path.suffix.lower() == ".wav" else {}
 
 
 def _open_file(path: Path) -> io.FileIO:

@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,10 +14,18 @@ from harken.errors import HarkenError, UsageError
 
 log = logging.getLogger("harken")
 
+
+def _version() -> str:
+    from importlib import metadata  # A tenth of the time that --help takes.
+
+    return metadata.version("harken")
+
+
 app = App(
     name="harken",
     help="Find which sounds are in a recording, and from when to when.",
-    version=lambda: metadata.version("harken"),
+    version=_version,
+    help_format="plaintext",  # A Markdown parser is slow to load.
     default_parameter=Parameter(negative=()),
     result_action="return_value",
     suppress_keyboard_interrupt=False,

@@ -50,7 +50,9 @@ def _session(graph: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options.log_severity_level = 4
     # Or idle threads would go on spinning between windows, on cores that decoding needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    # On a CPU, that fused kernel is several times slower than the two that it replaces.
+    slower = ["SkipLayerNormFusion"]
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower)
 
 
 class OnnxEngine:

@@ -107,20 +107,41 @@ class FrameMnFrontEnd(_ShortSpectra):
 
 
 class CrnnFrontEnd(FrontEnd):
-    """Decibels of mel-filtered magnitudes up to 8 kHz. Its spectra are too long for a matrix product."""
+    """Decibels of mel-filtered magnitudes up to 8 kHz.
+
+    Its spectra are too long for one matrix product, and ONNX Runtime's STFT is slow, so the transform is split in
+    two as Cooley and Tukey's is: a short one down the columns of a frame laid out in rows, and then one along them.
+    """
 
     units_per_decibel = 1.0
     window: Tensor
+    down: Tensor
+    along: Tensor
 
     def __init__(self, sample_rate: int, size: int, hop: int, bands: int) -> None:
+        rows = math.gcd(size, 32)
+        # Each row gives every `rows`-th bin. Those past 8 kHz get no weight.
+        bins = torch.arange(rows)[:, None] + rows * torch.arange(size * 8000 // sample_rate // rows + 1)
         corners = 700 * torch.linspace(0, math.log1p(8000 / 700), bands + 2, dtype=torch.float64).expm1()
-        super().__init__(hop, _triangles(torch.arange(size // 2 + 1) * (sample_rate / size), corners))
-        self.register_buffer("window", _window("hamming", size).float(), persistent=False)
+        super().__init__(hop, _triangles(bins.flatten() * (sample_rate / size), corners))
+        phase = 2 * math.pi / rows * torch.arange(rows).double()[:, None] * torch.arange(rows)
+        down = torch.stack([phase.cos(), phase.sin()], dim=1).flatten(0, 1)
+        phase = 2 * math.pi / size * bins.double()[..., None] * torch.arange(size // rows)
+        along = torch.cat([torch.cat([phase.cos(), -phase.sin()], 2), torch.cat([phase.sin(), phase.cos()], 2)], 1)
+        for name, value in (("window", _window("hamming", size)), ("down", down), ("along", along)):
+            self.register_buffer(name, value.float(), persistent=False)
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
-        spectra = torch.stft(waveform, len(self.window), self.hop, window=self.window, return_complex=True)
-        real, imaginary = torch.view_as_real(spectra).unbind(dim=-1)
-        magnitudes = self.filters @ (real * real + imaginary * imaginary).sqrt()
+        size, rows = len(self.window), len(self.along)
+        padded = functional.pad(waveform[:, None], (size // 2, size // 2), mode="reflect")[:, 0]
+        # Gathering runs of samples is far quicker than gathering single ones.
+        run = math.gcd(size, self.hop)
+        runs = padded[:, : padded.shape[1] // run * run].unflatten(1, (-1, run))
+        firsts = torch.arange(0, waveform.shape[1] // self.hop + 1, device=waveform.device) * (self.hop // run)
+        frames = runs[:, firsts[:, None] + torch.arange(size // run, device=waveform.device)].flatten(2) * self.window
+        columns = (self.down @ frames.unflatten(2, (rows, -1))).reshape(*frames.shape[:2], rows, -1)
+        real, imaginary = (self.along @ columns.permute(0, 2, 3, 1)).chunk(2, dim=2)
+        magnitudes = self.filters @ (real * real + imaginary * imaginary).sqrt().flatten(1, 2)
         return (20 * magnitudes.clamp(min=1e-5).log10()).clamp(-50.0, 80.0)
 
 

@@ -88,3 +88,27 @@ def noise(length: int, rate: int, rng: np.random.Generator) -> Samples:
         spectrum[bins] += np.linalg.norm(spectrum) * 10 ** rng.uniform(-0.5, 4) * strengths
     samples = np.fft.irfft(spectrum, length).astype(np.float32)
     return equalise(samples, rate, 3, rng) if rng.random() < 0.5 else samples
+
+
+def idle_input(length: int, rate: int, rng: np.random.Generator) -> Samples:
+    """What equipment records of nothing, at any level: noise that may drift or sit off centre, hum, and rounding."""
+    frequencies = np.maximum(np.fft.rfftfreq(length, 1 / rate), 2 ** rng.uniform(-3, 6))
+    slope = rng.choice([0, 0.5, 1, 1, rng.uniform(0, 1.2)])
+    samples = np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) * frequencies**-slope, length)
+    samples /= samples.std()
+    if rng.random() < 0.45:
+        samples = _hum(length, rate, rng) + samples * 10 ** rng.uniform(-4, -0.3) * (rng.random() < 0.5)
+    elif rng.random() < 0.5:
+        samples += rng.normal(0, 10)
+    samples *= 10 ** (rng.uniform(-85, 0) / 20) / np.abs(samples).max()
+    return (np.round(samples * 32768) / 32768 if rng.random() < 0.7 else samples).astype(np.float32)
+
+
+def _hum(length: int, rate: int, rng: np.random.Generator) -> Samples:
+    harmonics = np.arange(1, round(2 ** rng.uniform(0, 5.5)) + 1, rng.choice([1, 1, 2]))
+    strengths = rng.uniform(rng.choice([0, 1]), 1, len(harmonics)) / harmonics ** rng.uniform(0.3, 2)
+    phases = rng.uniform(0, 2 * np.pi, len(harmonics)) * rng.integers(2)
+    # One second holds whole periods, so it can be repeated.
+    angles = 2 * np.pi * rng.choice([50, 50, 60, 60, 100, 120]) * np.arange(rate) / rate
+    second = strengths @ np.sin(harmonics[:, None] * angles + phases[:, None])
+    return np.resize(np.roll(second / second.std(), rng.integers(rate)), length)

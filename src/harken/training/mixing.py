@@ -77,6 +77,8 @@ class SceneMixer:
         settings, window, rate = self._settings, self._timing.window, self._timing.sample_rate
         # A recording may be shorter than the window, and is then padded with zeros.
         length = window if rng.random() < 0.8 else int(window * rng.uniform(0.1, 0.9))
+        if settings.idle and rng.random() < settings.idle:
+            return Example(fit(acoustics.idle_input(length, rate, rng), window), [], annotated=frozenset(self.classes))
         most = -(-settings.most_sounds * length // window)
         count = 0 if rng.random() < settings.empty else int(rng.integers(-(-most // 3), most + 1))
         scene, events = np.zeros(window, np.float32), []

@@ -93,6 +93,8 @@ class Scenes(Settings):
 
     most_sounds: PositiveInt = 5
     empty: Fraction = 0.08
+    # The share that are only the noise or hum of equipment, at any level.
+    idle: Fraction = 0.0
     silent_background: Fraction = 0.25
     snr: tuple[float, float] = (3.0, 40.0)
     peak_level: tuple[float, float] = (-50.0, 3.0)
