@@ -6,7 +6,7 @@ from support import tiny_network
 from harken.convert.export import export_graph
 from harken.detection.engines import OnnxEngine
 from harken.networks import frontends
-from harken.networks.attention import RelativeAttention
+from harken.networks.attention import RelativeAttention, attend
 from harken.networks.features import local_features
 from harken.networks.heads import linear_softmax
 from harken.networks.settings import Fusion, MatSedSettings
@@ -110,3 +110,12 @@ def test_the_split_transform_is_the_fourier_transform(rate, size, hop):
     corners = 700 * torch.linspace(0, np.log1p(8000 / 700), 22).expm1()
     filters = frontends._triangles(torch.arange(size // 2 + 1) * (rate / size), corners)
     torch.testing.assert_close(front_end(waveform), 20 * (filters @ spectra).log10(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("clips_of_bias", [1, 3])
+def test_attention_by_heads_equals_the_fused_kernel(clips_of_bias):
+    query, key, value, bias = *torch.randn(3, 3, 700, 8), torch.randn(clips_of_bias, 2, 700, 700)
+    fused = attend(query, key, value, 2, bias)
+    torch.testing.assert_close(attend(query, key, value, 2, bias.clone().requires_grad_()), fused)
+    halved = attend(query.bfloat16(), key.bfloat16(), value.bfloat16(), 2)
+    torch.testing.assert_close(halved.float(), attend(query, key, value, 2), atol=0.03, rtol=0)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _QUERIES_AT_ONCE = 250
+_LOGITS_AT_ONCE = 1_500_000
 
 
 def split_heads(features: Tensor, heads: int) -> Tensor:
@@ -31,12 +32,24 @@ def attend(query: Tensor, key: Tensor, value: Tensor, heads: int, bias: Tensor |
             version=1,
         )
     query, key, value = (split_heads(part, heads) for part in (query, key, value))
-    if bias is not None and bias.requires_grad and bias.is_cpu:
-        # No fused CPU kernel gives the bias a gradient, and torch's stand-in works in float32.
-        parts = (part.flatten(0, 1) for part in (bias, query, key.mT))
-        weights = torch.baddbmm(*parts, alpha=query.shape[-1] ** -0.5).softmax(dim=-1)
-        return join_heads(weights.view(bias.shape) @ value)
+    # torch's fused CPU kernel is the slower in bfloat16, and cannot give the bias a gradient.
+    if query.is_cpu and (query.dtype == torch.bfloat16 or (bias is not None and bias.requires_grad)):
+        return join_heads(_head_by_head(query, key, value, bias))
     return join_heads(functional.scaled_dot_product_attention(query, key, value, bias))
+
+
+def _head_by_head(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    """Attention written out, on as few heads at a time as keep the logits in the processor's cache."""
+    batch, heads, queries, channels = query.shape
+    size = max(2, _LOGITS_AT_ONCE // (queries * key.shape[2]))
+    parts = [query * channels**-0.5, key, value]
+    if bias is not None:
+        parts.append(bias.to(query.dtype).expand(batch, -1, -1, -1))
+    results = []
+    for asking, keys, values, *offsets in zip(*(part.flatten(0, 1).split(size) for part in parts), strict=True):
+        logits = torch.baddbmm(offsets[0], asking, keys.mT) if offsets else asking @ keys.mT
+        results.append(logits.softmax(dim=-1) @ values)
+    return torch.cat(results).unflatten(0, (batch, heads))
 
 
 class SelfAttention(nn.Module):
