@@ -1,0 +1,129 @@
+"""Both papers' ablations on ESC Scenes, each as a change of recipe.
+
+    python benchmarks/ablations.py run SCENES WORK [NAME ...]
+    python benchmarks/ablations.py report SCENES WORK
+
+`run` resumes, and passes over runs that have a result. Several may run side by side. Each result goes to
+benchmarks/results/ablations/, and its validation scores to WORK. `report` prints the tables and draws the plot.
+"""
+
+import fcntl
+import json
+import logging
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from harken.files import write_text
+from harken.training.recipe_files import read_recipe
+
+HERE = Path(__file__).parent
+RESULTS = HERE / "results" / "ablations"
+MAT_SED, CRNN = (HERE / "recipes" / f"reduced-{name}.toml" for name in ("mat-sed", "crnn"))
+_OBJECTIVE = "stages.detection.objective"
+# For what caching costs: a short run with the augmentation that caching freezes.
+_AUGMENTED = {
+    "network.context.kind": "gru",
+    "network.context.layers": 1,
+    "augmentation": {"speed": 0.1, "time_shift": 2.0, "frequency_warp": 0.03, "filter_decibels": [-6, 6]},
+    "stages.reconstruction.steps": 0,
+    "stages.heads.steps": 0,
+    "stages.detection.steps": 400,
+    "stages.detection.validate_every": 400,
+    "stages.detection.batch": {"strong": 5, "weak": 2, "unlabelled": 1},
+    "stages.detection.learning_rates": {"pool": 1e-3, "context": 4e-3, "heads": 8e-3},
+    f"{_OBJECTIVE}.fusion": None,
+}
+
+# Name: recipe, seeds, changes.
+ABLATIONS = {
+    "mat-sed": (MAT_SED, 3, {}),
+    "no-pre-training": (MAT_SED, 3, {"stages.reconstruction.steps": 0}),
+    "no-fusion": (MAT_SED, 3, {f"{_OBJECTIVE}.fusion.weight": 0}),
+    "gru": (MAT_SED, 3, {"network.context.kind": "gru"}),
+    "supervised": (MAT_SED, 3, {f"{_OBJECTIVE}.consistency": 0}),
+    "confident-teacher": (MAT_SED, 3, {f"{_OBJECTIVE}.kind": "confident-mean-teacher"}),
+    "absolute": (MAT_SED, 1, {"network.context.kind": "absolute"}),
+    "conformer": (MAT_SED, 1, {"network.context.kind": "conformer"}),
+    "local-only": (MAT_SED, 1, {f"{_OBJECTIVE}.fusion.weight": 1}),
+    "masking-0.25": (MAT_SED, 1, {"stages.reconstruction.objective.masked": 0.25}),
+    "masking-0.9": (MAT_SED, 1, {"stages.reconstruction.objective.masked": 0.9}),
+    "exchanges": (CRNN, 3, {}),
+    "concatenation": (CRNN, 3, {"network.exchanges": 0}),
+    "cached": (MAT_SED, 1, _AUGMENTED | {"cached_examples": 800}),
+    "uncached": (MAT_SED, 1, _AUGMENTED | {"cached_examples": 0}),
+}
+
+
+def data_settings(scenes: Path, work: Path, unlabelled: bool = True) -> dict:
+    return {
+        "data.root": scenes,
+        "data.cache": work / "cache",
+        "data.labelled": [{"labels": "strong.tsv"}, {"labels": "weak.tsv"}],
+        "data.unlabelled": [{"audio": "unlabelled"}] * unlabelled,
+        "data.validation": [{"labels": "validation.tsv"}],
+    }
+
+
+def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
+    from harken.training.run import fit
+
+    # isort: split
+    from harken.detection.detector import Detector
+    from harken.detection.torch_engine import TorchEngine
+
+    recipe, _, changes = ABLATIONS[name]
+    began, record = time.process_time(), work / f"{name}-{seed}"
+    settings = data_settings(scenes, work, unlabelled=recipe == MAT_SED) | changes | {"seed": seed}
+    network, trainer, sets = fit(read_recipe(recipe, settings), record, "cpu", restart=False)
+    last = trainer.recipe.stages[-1]
+    if last.fusion:
+        network.settings = network.settings.model_copy(update={"fusion": last.fusion})
+    detector = Detector.of(TorchEngine(trainer.as_trained_in(last, network)), trainer.description)
+    (validation,) = sets.validation
+    scores = validation.unfiltered_scores(detector)
+    first = scores["0"]
+    names = [each.recording.name for each in validation.recordings]
+    values = np.stack([each.values for each in scores.values()])
+    np.savez(work / f"{name}-{seed}.npz", values=values, times=first.times, classes=first.classes, names=names)
+
+    figures = validation.evaluate(detector, scores, ["psds1", "psds2"]).figures
+    curve = [
+        [entry["stage"], entry["step"], round(entry["validation"]["teacher psds1"], 4)]
+        for entry in trainer.state.history
+        if "teacher psds1" in entry["validation"]
+    ]
+    result = {metric: round(figures[metric], 4) for metric in ("psds1", "psds2")}
+    result |= {"curve": curve, "processor_seconds": round(time.process_time() - began)}
+    write_text(RESULTS / f"{name}-{seed}.json", json.dumps(result) + "\n")
+    shutil.rmtree(record)
+    print(name, seed, result, flush=True)
+
+
+def run(scenes: Path, work: Path, *names: str) -> None:
+    logging.basicConfig(format="%(message)s")
+    work.mkdir(parents=True, exist_ok=True)
+    # Seed by seed, so that an unfinished set of runs already compares everything.
+    for seed, name in ((seed, name) for seed in range(3) for name in names or ABLATIONS if seed < ABLATIONS[name][1]):
+        with (work / f"{name}-{seed}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            if not (RESULTS / f"{name}-{seed}.json").exists():
+                run_one(name, seed, scenes, work)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 4 or sys.argv[1] not in ("run", "report"):
+        sys.exit(__doc__)
+    folders = [Path(argument).absolute() for argument in sys.argv[2:4]]
+    if sys.argv[1] == "run":
+        run(*folders, *sys.argv[4:])
+    else:
+        from ablation_report import report
+
+        report(*folders)
