@@ -101,7 +101,7 @@ def test_mat_sed_through_import_and_detect(cli, tmp_path):
         check_fixture("mat-sed", 5e-5, win_frame=table[:, 2:].T)
 
     frames = table[:, 2:].astype(np.float32)
-    detector = Detector.of(lambda window: (frames, (frames**2).sum(0) / frames.sum(0)), read_description(model))
+    detector = Detector.of(lambda *_: (frames, (frames**2).sum(0) / frames.sum(0)), read_description(model))
     median, maximum = detector.score(audio), detector.using(postprocess="maximum").score(audio)
     check_fixture("mat-sed", 5e-5, win_median=median.values.T[:, ::3], win_max=maximum.values.T[:, ::3])
 

@@ -140,7 +140,7 @@ def test_crnn_through_import_and_detect(beats_file, cli, tmp_path):
 
     student = np.load(CONFORMANCE / "dcase2024-crnn.expected.npz")["student_frames"].T
     description = harken.load(tmp_path / "model").description
-    median = harken.Detector.of(lambda window: (student, None), description).score(tmp_path / "clip.wav")
+    median = harken.Detector.of(lambda *_: (student, None), description).score(tmp_path / "clip.wav")
     assert median.times[-1] == 9.984
     frames, segments = Frames([median], median.classes), Segments(np.array([0]), np.array([0]), np.array([10]))
     means = [segments.pooled(frames, frames.scores(column))[1] for column in range(27)]

@@ -17,6 +17,12 @@ from harken.labels.writers import FORMATS, Detected, FormatName
 NAME = "stdin"
 
 
+class _Interruptible(io.FileIO):
+    def read(self, size: int | None = -1, /) -> bytes:
+        # Signal handlers run only in Python code. Without any here, Ctrl-C during decoding would wait for more audio.
+        return super().read(size)
+
+
 def detect_live(
     detector: Detector,
     output: Path | None,
@@ -42,7 +48,7 @@ def detect_live(
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
     signal.signal(signal.SIGINT, end_input)
-    mono = from_pipe(io.FileIO(sys.stdin.fileno(), closefd=False), NAME, raw, channel)
+    mono = from_pipe(_Interruptible(sys.stdin.fileno(), closefd=False), NAME, raw, channel)
     first = next(mono.pieces)  # So that what is not audio fails before anything is written.
     events = detector.follow(Mono(NAME, itertools.chain([first], mono.pieces)), hop)
     highest = detector.description.timing.sample_rate / 2
