@@ -47,7 +47,7 @@ def _fit(data: Path, work: Path, name: str, folds: set[int], *settings: str) -> 
             Path(folder, label, path.name).symlink_to(path.resolve())
         # It learns from int8 features, so int8 is what it should run on.
         command = ["train", "--recipe=everyday", f"--clips={folder}", f"--output={work / name}", "--precision=int8"]
-        return run([*command, *(f"--set={setting}" for setting in settings)])
+        return run([*command, *(f"--set={setting}" for setting in ("data.held_out=0", *settings))])
 
 
 def train(data: Path, work: Path, *settings: str) -> int:
@@ -63,6 +63,11 @@ def bundle(data: Path, work: Path) -> int:
     """Put the finished model into the package, as ONNX only."""
     description = read_description(work / "four-folds")
     terms = {"licence": LICENCE, "data": "ESC-50 folds 1 to 4, LibriSpeech, music and ambience; see CREDITS.md"}
+    held_out, outside = esc50(data, {HELD_OUT_FOLD}), debian_audio.recordings(debian_audio.OUTSIDE, work / "debian")
+    terms["scores"] = {
+        "ESC-50 fold 4, before training on it": robustness.first_class(harken.load(work / "three-folds"), held_out),
+        "other sources": robustness.first_class(harken.load(work / "four-folds"), outside),
+    }
     description.model_copy(update={"provenance": terms | description.provenance}).write(BUNDLED / DESCRIPTION_FILE)
     shutil.copyfile(work / "four-folds" / GRAPH_FILE, BUNDLED / GRAPH_FILE)
     return 0

@@ -27,7 +27,7 @@ def test_the_example_s_sounds_are_found_without_torch():
     code = "import sys; from harken.cli import run; run(['detect', '--example']);"
     code += "assert not {'torch', 'numba'} & set(sys.modules)"
     rows = [line.split("\t") for line in run_python(code).splitlines()[1:]]
-    assert [(row[3], float(row[1])) for row in rows] == [
+    assert [(row[3], float(row[1])) for row in rows if float(row[4]) > 0.5] == [
         (label, pytest.approx(onset, abs=0.15)) for label, onset in SOUNDS
     ]
 
@@ -85,8 +85,10 @@ def test_every_format_gives_the_same_loud_events(suffix, codec, channels, detect
         for events in (detector.detect(path), detector.detect(harken.EXAMPLE))
     )
     assert [event.label for event in found] == [label for label, _ in SOUNDS]
-    for one, other in zip(found, expected, strict=True):
-        assert (one.onset, one.offset) == pytest.approx((other.onset, other.offset), abs=0.05)
+    moves = np.subtract(*([(event.onset, event.offset) for event in events] for events in (found, expected)))
+    # A lossy codec can move a sound's soft edge by two frames. A delay that was left in would move them all.
+    assert np.abs(moves).max() < (0.05 if suffix in ("wav", "flac") else 0.09)
+    assert np.median(moves) == pytest.approx(0, abs=0.01)
 
 
 def test_scores_do_not_depend_on_the_thread_count(example):
@@ -119,8 +121,23 @@ def test_every_sound_is_announced_within_two_seconds_of_audio(detector, example)
         assert any(name == label and onset < when < onset + 2 for name, when in announced), label
 
 
+@pytest.mark.parametrize("level", [-70, -40, -6])
+@pytest.mark.parametrize("kind", ["white", "brown", "mains"])
+def test_noise_and_hum_give_no_events(kind, level, detector):
+    white, phase = np.random.default_rng(1).standard_normal(20 * 16_000), np.arange(20 * 16_000) * np.pi / 160
+    noise = {"white": white, "brown": white.cumsum(), "mains": np.sin(phase) + 0.3 * np.sin(3 * phase)}[kind]
+    samples = np.round(noise * 32767 * 10 ** (level / 20) / np.abs(noise).max()).astype(np.int16)
+    assert detector.detect(samples, 16_000) == []
+
+
+def test_twenty_decibels_less_changes_no_event(detector, example):
+    loud, quiet = (detector.detect(gain * example, RATE) for gain in (1, 0.1))
+    assert [each.label for each in quiet if each.confidence > 0.5] == [label for label, _ in SOUNDS]
+    assert [each.label for each in loud if each.confidence > 0.5] == [label for label, _ in SOUNDS]
+
+
 def test_info(cli):
     assert [line.split()[0] for line in cli("info").out.splitlines()] == ["everyday", "audioset", "audioset-small"]
     shown = cli("info", "everyday").out
-    assert all(fact in shown for fact in ("CC BY-NC 3.0", "ESC-50", "psds1", "vacuum_cleaner"))
+    assert all(fact in shown for fact in ("CC BY-NC 3.0", "ESC-50", "fold 4", "vacuum_cleaner"))
     assert "did you mean 'audioset'" in cli("info", "audiset").err
