@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from ablations import ABLATIONS, HERE, RESULTS
+from ablations import ABLATIONS, HERE, PLOTTED, RESULTS
 from matplotlib.figure import Figure
 
 import harken
@@ -28,7 +28,7 @@ def spread(values: list[float]) -> str:
 def plot() -> None:
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
-    for name, title in (("mat-sed", "With masked reconstruction"), ("no-pre-training", "Without")):
+    for name, title in PLOTTED.items():
         curves = [run["curve"] for run in results(name)]
         steps = [step if stage == "detection" else 0 for stage, step, _ in curves[0]]
         scores = np.array([[score for *_, score in curve] for curve in curves])
@@ -62,10 +62,10 @@ def report(scenes: Path, work: Path) -> None:
 
     print("\n| Scores | PSDS1 | PSDS2 |\n|---|---|---|")
     first = np.load(work / "mat-sed-0.npz")
-    for method, length in (("median", 0.36), ("maximum", 0.36), ("maximum", 3.0)):
+    for method, length in (("median", 0.4), ("maximum", 0.4), ("maximum", 3.0)):
         figures = scored(first, first["values"], Rule(method=method, length=length))
         print(f"| `mat-sed`, {method} of {length} s | {figures} |")
-    for name, length in (("mat-sed", 0.36), ("exchanges", 0.32)):
+    for name, length in (("mat-sed", 0.4), ("exchanges", 0.32)):
         members = [np.load(path) for path in sorted(work.glob(f"{name}-?.npz"))]
         if len(members) > 1:
             values = ensembled(members, reference)

@@ -32,7 +32,6 @@ _AUGMENTED = {
     "stages.reconstruction.steps": 0,
     "stages.heads.steps": 0,
     "stages.detection.steps": 400,
-    "stages.detection.validate_every": 400,
     "stages.detection.batch": {"strong": 5, "weak": 2, "unlabelled": 1},
     "stages.detection.learning_rates": {"pool": 1e-3, "context": 4e-3, "heads": 8e-3},
     f"{_OBJECTIVE}.fusion": None,
@@ -56,16 +55,18 @@ ABLATIONS = {
     "cached": (MAT_SED, 1, _AUGMENTED | {"cached_examples": 800}),
     "uncached": (MAT_SED, 1, _AUGMENTED | {"cached_examples": 0}),
 }
+PLOTTED = {"mat-sed": "With masked reconstruction", "no-pre-training": "Without"}
 
 
-def data_settings(scenes: Path, work: Path, unlabelled: bool = True) -> dict:
-    return {
-        "data.root": scenes,
-        "data.cache": work / "cache",
-        "data.labelled": [{"labels": "strong.tsv"}, {"labels": "weak.tsv"}],
-        "data.unlabelled": [{"audio": "unlabelled"}] * unlabelled,
-        "data.validation": [{"labels": "validation.tsv"}],
-    }
+def data_settings(scenes: Path, work: Path, strong_only: bool = False, curve: bool = False) -> dict:
+    """Without a curve to draw, the validation scenes are a test set, which training spends no time on."""
+    settings = {"data.root": scenes, "data.cache": work / "cache", "data.held_out": 0}
+    settings["data.validation" if curve else "data.test"] = [{"labels": "validation.tsv"}]
+    settings["data.labelled"] = [{"labels": "strong.tsv"}]
+    if not strong_only:
+        settings["data.labelled"].append({"labels": "weak.tsv"})
+        settings["data.unlabelled"] = [{"audio": "unlabelled"}]
+    return settings
 
 
 def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
@@ -77,13 +78,13 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
 
     recipe, _, changes = ABLATIONS[name]
     began, record = time.process_time(), work / f"{name}-{seed}"
-    settings = data_settings(scenes, work, unlabelled=recipe == MAT_SED) | changes | {"seed": seed}
+    settings = data_settings(scenes, work, recipe == CRNN, name in PLOTTED) | changes | {"seed": seed}
     network, trainer, sets = fit(read_recipe(recipe, settings), record, "cpu", restart=False)
     last = trainer.recipe.stages[-1]
     if last.fusion:
         network.settings = network.settings.model_copy(update={"fusion": last.fusion})
     detector = Detector.of(TorchEngine(trainer.as_trained_in(last, network)), trainer.description)
-    (validation,) = sets.validation
+    (validation,) = (*sets.validation, *sets.test)
     scores = validation.unfiltered_scores(detector)
     first = scores["0"]
     names = [each.recording.name for each in validation.recordings]

@@ -31,7 +31,7 @@ def main(scenes: Path, work: Path) -> None:
     timing, exact, int8 = trainer.description.timing, work / "fast/float32.onnx", work / "fast/int8.onnx"
     export_graph(network, timing.window, exact)
     quantise_whole(exact, int8)
-    detector, clips = harken.Detector.of(OnnxEngine(int8), trainer.description), sets.validation[0].recordings
+    detector, clips = harken.Detector.of(OnnxEngine(int8), trainer.description), sets.test[0].recordings
 
     audio = np.concatenate([np.zeros(round(LEAD * timing.sample_rate), np.float32), *(clip.read() for clip in clips)])
     events = [
