@@ -105,7 +105,7 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
 
 
 def run(scenes: Path, work: Path, *names: str) -> None:
-    logging.basicConfig(format="%(message)s")
+    logging.disable(logging.WARNING)  # Or most runs would warn that they have no validation set.
     work.mkdir(parents=True, exist_ok=True)
     # Seed by seed, so that an unfinished set of runs already compares everything.
     for seed, name in ((seed, name) for seed in range(3) for name in names or ABLATIONS if seed < ABLATIONS[name][1]):

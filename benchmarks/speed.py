@@ -113,11 +113,11 @@ def detection(work: Path) -> None:
         audio = inputs.recording(work, seconds)
         page = measure(*HARKEN, "view", audio, "--output", work / "page.html", "--overwrite")
         both(f"The timeline of {seconds:,} s", seconds, page, call("view", audio))
-    for name in ("audioset", "audioset-small"):
-        model = inputs.model(work, name, "int8" if name == "audioset" else "float32")
-        for seconds in (30, 300):
+    for name, precision, shorter in (("audioset", "int8", 30), ("audioset-small", "float32", 360)):
+        model = inputs.model(work, name, precision)
+        for seconds in (shorter, 10 * shorter):
             audio = inputs.recording(work, seconds)
-            both(f"`{name}`, {seconds} s", seconds, measure(*HARKEN, "detect", audio, "--model", model, *DISCARD))
+            both(f"`{name}`, {seconds:,} s", seconds, measure(*HARKEN, "detect", audio, "--model", model, *DISCARD))
 
 
 def evaluation(work: Path) -> None:

@@ -18,25 +18,25 @@ RATE = 44_100
 HEADER = "filename\tonset\toffset\tevent_label\n"
 
 
-def _tens_of_seconds(count: int):
+def _tens_of_seconds(count: int, rate: int = RATE):
     """Stretches of the example recording at random levels, over faint noise, so that no window is silent."""
-    example, rng = np.concatenate(list(stream(harken.EXAMPLE, RATE))), np.random.default_rng(0)
-    noise = rng.normal(0, 3e-4, 10 * RATE)
+    example, rng = np.concatenate(list(stream(harken.EXAMPLE, rate))), np.random.default_rng(0)
+    noise = rng.normal(0, 3e-4, 10 * rate)
     for _ in range(count):
-        stretch = np.resize(np.roll(example, rng.integers(len(example))), 10 * RATE)
+        stretch = np.resize(np.roll(example, rng.integers(len(example))), 10 * rate)
         yield (32767 * (stretch * rng.uniform(0.1, 0.9) + noise)).astype("<i2").tobytes()
 
 
-def _write_wav(path: Path, blocks) -> None:
+def _write_wav(path: Path, blocks, rate: int = RATE) -> None:
     with replacing(path) as draft, wave.open(str(draft), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.setparams((1, 2, rate, 0, "NONE", ""))
         for block in blocks:
             file.writeframes(block)
 
 
-def recording(work: Path, seconds: int) -> Path:
+def recording(work: Path, seconds: int, rate: int = RATE) -> Path:
     if not (path := work / f"{seconds}s.wav").exists():
-        _write_wav(path, _tens_of_seconds(seconds // 10))
+        _write_wav(path, _tens_of_seconds(seconds // 10, rate), rate)
     return path
 
 

@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from detection import recording
 from measuring import HARKEN, measure
+from speed_inputs import recording
 
 SHORT_RUN = ("cached_examples=60", "stages.reconstruction.steps=5", "stages.detection.steps=20", "tuning.methods=[]")
 
@@ -16,11 +16,10 @@ SHORT_RUN = ("cached_examples=60", "stages.reconstruction.steps=5", "stages.dete
 def main(labelled: str, work: Path) -> None:
     for hours in (2, 20):
         folder, model = work / f"unlabelled-{hours}", work / "model"
-        folder.mkdir(parents=True, exist_ok=True)
         # Half of it in one long file, and half in files of ten minutes.
-        recording(folder / "long.wav", 1800 * hours, 16_000)
+        recording(folder, 1800 * hours, 16_000)
         for index in range(3 * hours):
-            recording(folder / f"{index}.wav", 600, 16_000)
+            recording(folder / str(index), 600, 16_000)
         options = ["--encoder", "whisper-tiny", "--precision", "float32", *(f"--set={each}" for each in SHORT_RUN)]
         run = measure(*HARKEN, "train", "--labelled", labelled, "--unlabelled", folder, "--output", model, *options)
         print(f"{hours} hours: {run.megabytes:.0f} MB", flush=True)
