@@ -7,9 +7,10 @@ from harken.convert.export import export_graph
 from harken.detection.engines import OnnxEngine
 from harken.networks import frontends
 from harken.networks.attention import RelativeAttention, attend
+from harken.networks.context import build_context
 from harken.networks.features import local_features
 from harken.networks.heads import linear_softmax
-from harken.networks.settings import Fusion, MatSedSettings
+from harken.networks.settings import ContextSettings, Fusion, MatSedSettings
 from harken.networks.trainable import Pass
 
 
@@ -48,6 +49,31 @@ def test_every_context_network_trains_and_exports(kind, context, frame, tmp_path
     np.testing.assert_allclose(frames, expected_frames[1], atol=1e-4)
     np.testing.assert_allclose(clip, expected_clip[1], atol=1e-4)
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_committee_learns_one_member_at_a_time_and_detects_with_all():
+    committee, features = (
+        build_context(ContextSettings(kind="gru", width=4, heads=1, members=3), 6, 50),
+        torch.randn(2, 50, 6),
+    )
+    each = torch.stack([member(features) for member in committee], dim=2)
+    learning = committee(features).unflatten(2, (3, 4))
+    answering = learning.any(dim=3)
+    assert (answering.sum(dim=2) == 1).all() and answering.any(dim=1).all()
+    torch.testing.assert_close(learning[answering], each[answering])
+    with torch.no_grad():
+        torch.testing.assert_close(committee(features), each.flatten(2) / 3)
+    torch.testing.assert_close(committee.eval()(features), each.flatten(2) / 3)
+
+
+def test_channel_dropout_hides_a_channel_for_the_whole_window():
+    torch.manual_seed(0)
+    context = build_context(ContextSettings(width=200, heads=1, channel_dropout=0.25), 200, 9)
+    context.network, features = torch.nn.Identity(), torch.ones(4, 9, 200)
+    seen = context(features)
+    assert (seen == seen[:, :1]).all()
+    assert ((seen == 0).float().mean(), seen.mean()) == pytest.approx((0.25, 1), abs=0.06)
+    assert (context.eval()(features) == 1).all()
 
 
 def test_detecting_runs_no_layer_past_the_last_tap():

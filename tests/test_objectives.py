@@ -249,14 +249,16 @@ def test_pseudo_labels_follow_equations_3_and_4():
         ("both", 0.8 + 0.6, 0.5, 0.8 * (0.9 + 0.8) + 0.6 * (0.9 + 0.2), 11 - 0.8 * 0.8 - 0.6 * 1.0 - 0.5 * 4.5),
     ],
 )
-def test_confident_losses_follow_equations_5_and_6(weighting, clip_ones, clip_zeros, frame_ones, frame_zeros):
+@pytest.mark.parametrize("scale", [1, 0.05])
+def test_confident_losses_follow_equations_5_and_6(scale, weighting, clip_ones, clip_zeros, frame_ones, frame_zeros):
     """The student says 0.25 everywhere, so a one costs ln 4 and a zero ln 4/3, each times its weight."""
     student = Prediction(torch.full((1, 5, 3), 0.25), torch.full((1, 3), 0.25))
     clip_loss = (clip_ones * math.log(4) + clip_zeros * math.log(4 / 3)) / 3
     frame_loss = (frame_ones * math.log(4) + frame_zeros * math.log(4 / 3)) / 15
-    for row, expected in ((0, 0), (2, frame_loss), (4, clip_loss + frame_loss)):  # Strong, weak, unlabelled.
+    for row, expected in ((0, 0), (2, frame_loss), (4, scale * clip_loss + frame_loss)):  # Strong, weak, unlabelled.
         targets = mixed_batch().targets._make(field[row : row + 1] for field in mixed_batch().targets)
-        loss = confident(weighting=weighting).consistency(student, TEACHER, targets, targets.annotated)
+        objective = confident(weighting=weighting, clip_weight=scale)
+        loss = objective.consistency(student, TEACHER, targets, targets.annotated)
         assert loss.item() == pytest.approx(expected, rel=1e-5)
 
 

@@ -29,7 +29,6 @@ TINY = """
 extends = "{base}"
 precision = "float32"
 cached_examples = {cached}
-cache_in_int8 = false
 encoder = {{ weights = {encoder}, layers = 3, taps = [1, 2] }}
 tuning.methods = ["median"]
 """
@@ -41,6 +40,9 @@ stages.reconstruction = { steps = 3, warm_up = 0 }
 STAGES = {
     "quick": MAT_SED + "stages.detection = { steps = 120, warm_up = 0, decay_from = 80, validate_every = 60,"
     " learning_rates = { context = 1e-2, heads = 2e-2 }, objective.teacher_decay = 0.8 }",
+    "accurate": "network = { window = 2.0, frame = 0.04, overlap = 0.2, context.width = 16 }\n"
+    "stages.detection = { steps = 100, warm_up = 0, decay_from = 70, validate_every = 100,"
+    " learning_rates = { context = 1e-2, heads = 2e-2 }, objective = { teacher_decay = 0.8, ramp_steps = 80 } }",
     "mat-sed-small": MAT_SED + "stages.heads.steps = 3\n"
     "stages.end-to-end = { steps = 8, validate_every = 4, objective.fusion = { window = 1.0, step = 0.6 } }",
     "crnn-small": "network = { window = 2.0, overlap = 0.2, channels = [4, 4, 4, 4, 4, 4, 8], gru_width = 8 }\n"
@@ -85,7 +87,8 @@ def data(tmp_path_factory):
         root / "encoder", prefixed("encoder.", encoder.state_dict()), EncoderDescription(encoder=encoder.settings)
     )
     for base, stages in STAGES.items():
-        header = TINY.format(base=base, cached=100 * (base == "quick"), encoder=json.dumps(str(root / "encoder")))
+        cached = 100 * (base in ("quick", "accurate"))
+        header = TINY.format(base=base, cached=cached, encoder=json.dumps(str(root / "encoder")))
         (root / f"{base}.toml").write_text(header + stages)
     return root
 
@@ -112,6 +115,14 @@ def finished(monkeypatch):
         lambda network, _, recipe, sets, *rest: runs.append((network.state_dict(), sets, recipe)) or "",
     )
     return runs
+
+
+def test_accurate_learns_and_says_what_data_it_leaves_out(data, cli, tmp_path):
+    outcome = cli(*arguments(data, tmp_path, "accurate"), "--precision", "float32")
+    assert (outcome.status, "The unlabelled data goes unused" in outcome.err) == (0, True)
+    assert harken.evaluate(data / "validation", model=tmp_path).event_f1 > 0.8
+    onnx, exact = (harken.load(tmp_path, engine=name).score(data / "validation/0.wav") for name in ("onnx", "torch"))
+    np.testing.assert_allclose(onnx.values, exact.values, atol=1e-4)
 
 
 def test_a_run_learns_and_leaves_a_model_and_a_record(data, cli, tmp_path):
@@ -380,6 +391,7 @@ def test_high_short_calls_get_time_expansion_and_short_frames(data, cli, tmp_pat
         ("stages.reconstruction.learning_rates.pool=0.1", "the rest makes its target"),
         ("network.tagging=attention", "cached_examples needs"),
         ("stages.detection.batch={unlabelled=4}", "no share for the data at hand"),
+        ("stages={only={objective={kind='mean-teacher'},steps=1,batch={strong=1},learning_rates={heads=1}}}", "unused"),
         ("network.window=40", "at most 30"),
         ("encoder.layers=9", "has 3 layers"),
     ],

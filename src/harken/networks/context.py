@@ -106,9 +106,28 @@ class Context(nn.Module):
 
     def __init__(self, settings: ContextSettings, input_width: int, frames: int) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout, self.channel_dropout = nn.Dropout(settings.dropout), settings.channel_dropout
         self.projection = nn.Identity() if input_width == settings.width else nn.Linear(input_width, settings.width)
         self.network = _NETWORKS[settings.kind](settings, frames)
 
     def forward(self, features: Tensor) -> Tensor:
+        if self.training and self.channel_dropout:
+            features = features * functional.dropout(torch.ones_like(features[:, :1]), self.channel_dropout)
         return self.network(self.projection(self.dropout(features)))
+
+
+class Committee(nn.ModuleList):
+    """Context networks with their outputs side by side, so that a linear head averages their logits."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = torch.stack([member(features) for member in self], dim=2)
+        if not (self.training and torch.is_grad_enabled()):  # A teacher hears them all.
+            return outputs.flatten(2) / len(self)
+        # One member answers for each frame. If they shared a loss, they would grow into one large network.
+        chosen = torch.randint(len(self), features.shape[:2], device=features.device)
+        return (outputs * functional.one_hot(chosen, len(self))[..., None]).flatten(2)
+
+
+def build_context(settings: ContextSettings, input_width: int, frames: int) -> Context | Committee:
+    members = [Context(settings, input_width, frames) for _ in range(settings.members)]
+    return Committee(members) if len(members) > 1 else members[0]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from harken.networks.any_encoder import build_encoder
-from harken.networks.context import Context
+from harken.networks.context import build_context
 from harken.networks.encoders import Encoder
 from harken.networks.features import FrequencyPool, extend, local_features, standardise, to_frames
 from harken.networks.heads import TaggingHead, linear_softmax
@@ -27,8 +27,8 @@ class MatSed(Trainable):
         settings.check_encoder(encoder.kind)
         self.encoder = build_encoder(encoder, settings.stft_window)
         self.pool = FrequencyPool(encoder.width, len(encoder.taps))
-        self.context = Context(settings.context, encoder.width, settings.frames)
-        self.detection_head = nn.Linear(settings.context.width, num_classes)
+        self.context = build_context(settings.context, encoder.width, settings.frames)
+        self.detection_head = nn.Linear(settings.context.output_width, num_classes)
         self.tagging_head = TaggingHead(encoder.width, encoder.heads, num_classes, settings.tagging)
 
     def forward(self, waveform: Tensor, local_starts: Tensor | None = None) -> tuple[Tensor, Tensor]:

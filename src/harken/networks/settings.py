@@ -42,6 +42,14 @@ class ContextSettings(Settings):
     # The feed-forward layers' width, as a multiple of `width`.
     expansion: PositiveInt = 1
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    # Drops the same input channels from all of a window's frames, so that neighbours cannot make up for it.
+    channel_dropout: float = Field(default=0.0, ge=0, lt=1)
+    # Networks of this size that learn apart and detect together.
+    members: int = Field(default=1, ge=1, le=16)
+
+    @property
+    def output_width(self) -> int:
+        return self.members * self.width
 
     @model_validator(mode="after")
     def _fits(self) -> Self:

@@ -63,7 +63,7 @@ class MaskedReconstruction(Objective):
     def __init__(self, network: MatSed, augmentation: recipe.Augmentation, settings: recipe.Reconstruction) -> None:
         super().__init__(network, augmentation)
         self.settings = settings
-        self.head = ReconstructionHead(network.settings.context.width, network.encoder.settings.width)
+        self.head = ReconstructionHead(network.settings.context.output_width, network.encoder.settings.width)
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return super().parts() | {"heads": list(self.head.parameters())}

@@ -23,7 +23,7 @@ from harken.training import finishing
 from harken.training.adapt import adapt_network, adapt_steps
 from harken.training.batches import shares_for
 from harken.training.loop import Trainer, seed_torch
-from harken.training.recipe import Recipe, Reconstruction
+from harken.training.recipe import Recipe, Reconstruction, Stream
 from harken.training.recipe_files import to_table
 from harken.training.sets import Sets, prepare_sets
 from harken.training.sources import list_sets
@@ -126,16 +126,19 @@ def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> No
 
 
 def _check_streams(recipe: Recipe, sets: Sets) -> None:
-    used = set()
+    used, declined = set[Stream](), set[Stream]()
     for stage in (stage for stage in recipe.stages if stage.steps):
         shares = set(shares_for(stage.batch, sets.streams))
         used |= shares
+        declined |= {name for name, share in stage.batch.items() if share == 0}
         if not (shares if isinstance(stage.objective, Reconstruction) else shares - {"unlabelled"}):
             raise RecipeError(
                 f"stages.{stage.name}.batch: has no share for the data at hand: {', '.join(sets.streams)}"
             )
-    if unused := set(sets.streams) - used:
-        raise RecipeError(f"no stage's batch has a share for the {min(unused)} data, so it would go unused")
+    for name in sorted(set(sets.streams) - used):
+        if name not in declined:
+            raise RecipeError(f"no stage's batch has a share for the {name} data, so it would go unused")
+        log.warning("The %s data goes unused, as the recipe gives it a share of 0", name)
 
 
 def _claim(work: Path, recipe: Recipe, sets: Sets, processes: int, restart: bool) -> Path:

@@ -120,7 +120,9 @@ class ConfidentMeanTeacher(MeanTeacher):
             student.frames, frames
         )
         untimed = taught & ~targets.frames_known
-        return masked_mean(clip_losses, untimed & ~targets.tags_known) + masked_mean(frame_losses, untimed)
+        # Weighted like the true tags, or a guessed tag could count for many of them.
+        clip_loss = self.settings.clip_weight * masked_mean(clip_losses, untimed & ~targets.tags_known)
+        return clip_loss + masked_mean(frame_losses, untimed)
 
     def _weights(self, labels: Tensor, confidence: Tensor) -> Tensor:
         if self.settings.weighting == "none":
