@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -17,6 +17,7 @@ from harken.metrics.error_rate import overall_error_rate
 from harken.metrics.result import HEADLINES, Evaluation, Figures
 from harken.metrics.runs import Frames
 from harken.metrics.tally import PARTIAL_FALSE_POSITIVE_RATE, Metric, Tally, f1
+from harken.parallel import in_order
 from harken.terminal import tracked
 
 Protocol = Literal["standard", "challenge"]
@@ -57,15 +58,12 @@ def evaluate_corpus(
         return Tally(corpus, column, limits[corpus.classes[column]], kept, bootstrap).measure(metrics, collar)
 
     tallies, segment_errors = [], np.zeros((2, corpus.segments.count), np.int32)
-    pool = ThreadPoolExecutor(threads)
-    try:
-        for tally in tracked(pool.map(measure, range(len(limits))), "Evaluating", len(limits)):
+    with closing(in_order(measure, range(len(limits)), threads, ahead=len(limits))) as measured:
+        for tally in tracked(measured, "Evaluating", len(limits)):
             if tally.segment_errors is not None:
                 segment_errors += tally.segment_errors
                 tally.segment_errors = None
             tallies.append(tally)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
     per_class = {label: _finite(tally.figures) for label, tally in zip(corpus.classes, tallies, strict=True)}
     curves = {

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from harken.errors import AudioError
 from harken.events import events_within
 from harken.files import digest, replacing
 from harken.labels.sets import Recording
+from harken.parallel import in_order
 from harken.terminal import tracked
 
 log = logging.getLogger(__name__)
@@ -65,9 +66,6 @@ def decode_all(recordings: Sequence[Recording], rate: int, folder: Path) -> list
         return file, file.stat().st_size // _SAMPLE_BYTES, digest(file)
 
     paths = list(dict.fromkeys(recording.path.resolve() for recording in recordings))
-    pool = ThreadPoolExecutor(usable_cores())
-    try:
-        stored = dict(zip(paths, tracked(pool.map(decode, paths), "Decoding", len(paths)), strict=True))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(in_order(decode, paths, usable_cores(), ahead=len(paths))) as decoded:
+        stored = dict(zip(paths, tracked(decoded, "Decoding", len(paths)), strict=True))
     return [Decoded(recording, *entry) for recording in recordings if (entry := stored[recording.path.resolve()])]
