@@ -3,11 +3,12 @@
 import io
 import itertools
 import stat
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import av
 import numpy as np
@@ -27,6 +28,10 @@ MOST_CHANNELS = 64
 BLOCK = 1 << 16
 # Small reads and next to no probing, or seconds of live audio would wait in FFmpeg's buffers.
 _LIVE_OPTIONS = {"max_size": "2048", "probesize": "2048", "analyzeduration": "1", "max_probe_packets": "1"}
+# Before version 19, PyAV fails on a tag that is not UTF-8 unless it is told otherwise.
+_TOLERANT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+# The format is not known before the file is open, so each demuxer is also offered the others' options.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=r"harken\.")
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,7 @@ def _open_container(
     try:
         # FFmpeg gets the open file and no protocol, so a playlist cannot send it to other files or URLs.
         options = options | {"protocol_whitelist": "none"}
-        container = av.open(_Source(file), "r", kind, container_options=options, metadata_errors="ignore")
+        container = av.open(_Source(file), "r", kind, container_options=options, **_TOLERANT_TAGS)
     except av.FFmpegError as cause:
         raise AudioError(f"{name}: not audio, or in a format that cannot be decoded") from cause
     with container:
