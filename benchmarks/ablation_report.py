@@ -22,7 +22,9 @@ def results(name: str) -> list[dict]:
 
 
 def spread(values: list[float]) -> str:
-    return f"{np.mean(values):.3f}" + (f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else "")
+    return f"{np.mean(values):.3f}" + (
+        f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else ""
+    )
 
 
 def plot() -> None:
@@ -57,7 +59,9 @@ def report(scenes: Path, work: Path) -> None:
             for name, clip in zip(stored["names"].tolist(), values, strict=True)
         }
         durations, metrics = dict.fromkeys(scores, 10.0), ["psds1", "psds2"]
-        result = harken.evaluate(reference, scores=scores, durations=durations, metrics=metrics, intervals=False)
+        result = harken.evaluate(
+            reference, scores=scores, durations=durations, metrics=metrics, intervals=False
+        )
         return f"{result.psds1:.3f} | {result.psds2:.3f}"
 
     print("\n| Scores | PSDS1 | PSDS2 |\n|---|---|---|")
@@ -69,15 +73,24 @@ def report(scenes: Path, work: Path) -> None:
         members = [np.load(path) for path in sorted(work.glob(f"{name}-?.npz"))]
         if len(members) > 1:
             values = ensembled(members, reference)
-            print(f"| Ensemble of {len(members)} `{name}` | {scored(members[0], values, Rule(length=length))} |")
+            print(
+                f"| Ensemble of {len(members)} `{name}` | {scored(members[0], values, Rule(length=length))} |"
+            )
 
 
 def ensembled(members: list, reference: dict) -> np.ndarray:
     """Each half of the clips under the weights that the other half gives."""
     values, times = np.stack([member["values"] for member in members], axis=-1), members[0]["times"]
     classes, names = members[0]["classes"].tolist(), members[0]["names"].tolist()
-    targets = np.stack([frame_targets(reference[name], classes, len(times) - 1, times[1]) for name in names])
+    targets = np.stack(
+        [frame_targets(reference[name], classes, len(times) - 1, times[1]) for name in names]
+    )
     mean = np.empty_like(values[..., 0])
-    for own, other in ((slice(0, None, 2), slice(1, None, 2)), (slice(1, None, 2), slice(0, None, 2))):
-        mean[own] = values[own] @ fit_weights(values[other].reshape(-1, len(members)), targets[other].ravel())
+    for own, other in (
+        (slice(0, None, 2), slice(1, None, 2)),
+        (slice(1, None, 2), slice(0, None, 2)),
+    ):
+        mean[own] = values[own] @ fit_weights(
+            values[other].reshape(-1, len(members)), targets[other].ravel()
+        )
     return mean

@@ -28,7 +28,12 @@ _OBJECTIVE = "stages.detection.objective"
 _AUGMENTED = {
     "network.context.kind": "gru",
     "network.context.layers": 1,
-    "augmentation": {"speed": 0.1, "time_shift": 2.0, "frequency_warp": 0.03, "filter_decibels": [-6, 6]},
+    "augmentation": {
+        "speed": 0.1,
+        "time_shift": 2.0,
+        "frequency_warp": 0.03,
+        "filter_decibels": [-6, 6],
+    },
     "stages.reconstruction.steps": 0,
     "stages.heads.steps": 0,
     "stages.detection.steps": 400,
@@ -84,7 +89,9 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
 
     recipe, _, changes = ABLATIONS[name]
     began, record = time.process_time(), work / f"{name}-{seed}"
-    settings = data_settings(scenes, work, recipe == CRNN, name in PLOTTED) | changes | {"seed": seed}
+    settings = (
+        data_settings(scenes, work, recipe == CRNN, name in PLOTTED) | changes | {"seed": seed}
+    )
     network, trainer, sets = fit(read_recipe(recipe, settings), record, "cpu", restart=False)
     last = trainer.recipe.stages[-1]
     if last.fusion:
@@ -95,7 +102,13 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
     first = scores["0"]
     names = [each.recording.name for each in validation.recordings]
     values = np.stack([each.values for each in scores.values()])
-    np.savez(work / f"{name}-{seed}.npz", values=values, times=first.times, classes=first.classes, names=names)
+    np.savez(
+        work / f"{name}-{seed}.npz",
+        values=values,
+        times=first.times,
+        classes=first.classes,
+        names=names,
+    )
 
     figures = validation.evaluate(detector, scores, ["psds1", "psds2"]).figures
     curve = [
@@ -114,7 +127,12 @@ def run(scenes: Path, work: Path, *names: str) -> None:
     logging.disable(logging.WARNING)  # Or most runs would warn that they have no validation set.
     work.mkdir(parents=True, exist_ok=True)
     # Seed by seed, so that an unfinished set of runs already compares everything.
-    for seed, name in ((seed, name) for seed in range(3) for name in names or ABLATIONS if seed < ABLATIONS[name][1]):
+    for seed, name in (
+        (seed, name)
+        for seed in range(3)
+        for name in names or ABLATIONS
+        if seed < ABLATIONS[name][1]
+    ):
         with (work / f"{name}-{seed}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -47,14 +47,16 @@ class ContextBlock(nn.Module):
             out_proj=nn.Linear(WIDTH, WIDTH),
             linear_pos=nn.Linear(WIDTH, WIDTH, bias=False),
         )
-        self.attn.pos_bias_u, self.attn.pos_bias_v = (nn.Parameter(torch.zeros(HEADS, 64)) for _ in range(2))
+        self.attn.pos_bias_u, self.attn.pos_bias_v = (
+            nn.Parameter(torch.zeros(HEADS, 64)) for _ in range(2)
+        )
 
     def forward(self, frames, sinusoids):
         attn, normal = self.attn, self.norm1(frames)
         query, key, value = attn.in_proj(normal).unflatten(2, (3, HEADS, 64)).permute(2, 0, 3, 1, 4)
-        by_distance = (query + attn.pos_bias_v[:, None]) @ attn.linear_pos(sinusoids).view(-1, HEADS, 64).permute(
-            1, 2, 0
-        )
+        by_distance = (query + attn.pos_bias_v[:, None]) @ attn.linear_pos(sinusoids).view(
+            -1, HEADS, 64
+        ).permute(1, 2, 0)
         strides = (*by_distance.stride()[:2], 2 * FRAMES - 2, 1)
         by_key = by_distance.as_strided((len(frames), HEADS, FRAMES, FRAMES), strides, FRAMES - 1)
         weights = (((query + attn.pos_bias_u[:, None]) @ key.mT + by_key) / 8).softmax(dim=-1)
@@ -71,17 +73,24 @@ class MatSed(nn.Module):
         self.out_norm, self.classifier = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 10)
         self.decoder = _layers(encoder_blocks=nn.ModuleList(ContextBlock() for _ in range(3)))
         self.at_adpater = nn.Sequential(nn.Identity(), nn.Linear(WIDTH, 10))
-        angles = torch.arange(FRAMES - 1.0, -FRAMES, -1).double()[:, None] * 1e4 ** (-torch.arange(0, WIDTH, 2) / WIDTH)
+        angles = torch.arange(FRAMES - 1.0, -FRAMES, -1).double()[:, None] * 1e4 ** (
+            -torch.arange(0, WIDTH, 2) / WIDTH
+        )
         self.sinusoids = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1).float()
         self.load_state_dict(
-            {name.removeprefix("module."): value for name, value in speed_inputs.weights("mat-sed").items()}
+            {
+                name.removeprefix("module."): value
+                for name, value in speed_inputs.weights("mat-sed").items()
+            }
         )
 
     def encode(self, mel):
         """The tenth block's columns, and the last layer's tokens."""
         passt, outputs = self.patch_transformer, []
         hooks = [
-            module.register_forward_hook(lambda _module, _input, output: outputs.append(output[:, 2:]))
+            module.register_forward_hook(
+                lambda _module, _input, output: outputs.append(output[:, 2:])
+            )
             for module in (passt.blocks[9], passt.norm)
         ]
         passt.forward_features(mel[:, None])
@@ -126,7 +135,10 @@ def _written_out(query, key, value, bias=None):
 def detection(name: str) -> float:
     """Seconds for one 10 s clip."""
     if name == "mat-sed":
-        network, waveform = MatSed().eval(), torch.from_numpy(speed_inputs.seeded.waveform(32_000))[None]
+        network, waveform = (
+            MatSed().eval(),
+            torch.from_numpy(speed_inputs.seeded.waveform(32_000))[None],
+        )
         network(network.front_end(waveform))  # To warm up.
         began = time.perf_counter()
         frames = network(network.front_end(waveform), step=31, temperature=0.5)[0]
@@ -134,7 +146,10 @@ def detection(name: str) -> float:
         expected = np.load(speed_inputs.CONFORMANCE / "mat-sed.expected.npz")["win_frame"]
         np.testing.assert_allclose(frames[0].T, expected, atol=1e-4)
         return seconds
-    network, waveform = speed_inputs.network(name), torch.from_numpy(speed_inputs.seeded.waveform(16_000))[None]
+    network, waveform = (
+        speed_inputs.network(name),
+        torch.from_numpy(speed_inputs.seeded.waveform(16_000))[None],
+    )
     with mock.patch.object(functional, "scaled_dot_product_attention", _written_out):
         network(waveform)
         began = time.perf_counter()
@@ -145,7 +160,10 @@ def detection(name: str) -> float:
 
 def training(stage: str, clips: str) -> float:
     """Seconds for each clip of a stage's second step. Augmentation is left out, in the baseline's favour."""
-    student, head = MatSed(), nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
+    student, head = (
+        MatSed(),
+        nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH)),
+    )
     teacher = None if stage == "reconstruction" else copy.deepcopy(student).requires_grad_(False)
     trained = {
         "reconstruction": [student.out_norm, student.decoder, head],
@@ -160,18 +178,23 @@ def training(stage: str, clips: str) -> float:
         if teacher is None:
             features = student.features(mel)[0]
             masked = (torch.rand(len(mel), 100) < 0.76).repeat_interleave(10, dim=1)
-            loss = functional.mse_loss(head(student.context(features * ~masked[..., None]))[masked], features[masked])
+            loss = functional.mse_loss(
+                head(student.context(features * ~masked[..., None]))[masked], features[masked]
+            )
         else:
             outputs = student(mel)
             with torch.no_grad():
                 taught = teacher(mel, step=49 if stage == "end-to-end" else None)
             loss = sum(
-                functional.binary_cross_entropy(own, torch.zeros_like(own)) + functional.mse_loss(own, target)
+                functional.binary_cross_entropy(own, torch.zeros_like(own))
+                + functional.mse_loss(own, target)
                 for own, target in zip(outputs, taught, strict=True)
             )
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-        for average, current in zip(teacher.parameters(), student.parameters(), strict=True) if teacher else ():
+        for average, current in (
+            zip(teacher.parameters(), student.parameters(), strict=True) if teacher else ()
+        ):
             average.mul_(0.999).add_(current.detach(), alpha=0.001)
     return (time.perf_counter() - began) / int(clips)

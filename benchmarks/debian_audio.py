@@ -10,7 +10,9 @@ TRAINING = {
         "music": "automat battlesomething? collective? empire? flf_battle1 intrigue intro nebu_battle? sirius1 "
         "upbeat zalek? ambient2 ambient3 ambiphonic void_sensor"
     },
-    "lomiri-sounds": {"music": "Wooden?Drive Call?me UBports Entropy Mangor* Time?not?Lost sakenointi"},
+    "lomiri-sounds": {
+        "music": "Wooden?Drive Call?me UBports Entropy Mangor* Time?not?Lost sakenointi"
+    },
     "sonic-pi-samples": {
         "music": "guit_* ambi_choir ambi_piano loop_amen_full loop_breakbeat loop_compus loop_garzul loop_mika "
         "loop_safari loop_tabla"
@@ -54,7 +56,10 @@ OUTSIDE = {
         "hen": "hen",
         "siren": "firetruck",
     },
-    "minetest-data": {"crackling_fire": "fire_fire.? fire_small", "glass_breaking": "default_break_glass.?"},
+    "minetest-data": {
+        "crackling_fire": "fire_fire.? fire_small",
+        "glass_breaking": "default_break_glass.?",
+    },
     "megaglest-data": {
         "rain": "rain",
         "wind": "wind",
@@ -65,7 +70,9 @@ OUTSIDE = {
         "hen": "chicken chicken_select1",
     },
     "lincity-ng-data": {"train": "RailTrain?"},
-    "codec2-examples": {"speech": "big_dog cross forig hts1a hts2a mmt1 morig vk5qi speech_orig_16k"},
+    "codec2-examples": {
+        "speech": "big_dog cross forig hts1a hts2a mmt1 morig vk5qi speech_orig_16k"
+    },
     "pocketsphinx-testdata": {"speech": "00? sense_and_sensibility*"},
     "asterisk-moh-opsound-wav": {"music": "*"},
     "fretsonfire-songs-sectoid": {"music": "song"},
@@ -80,7 +87,9 @@ def recordings(listing: dict[str, dict[str, str]], folder: Path) -> list[tuple[P
         root = _unpacked(package, folder)
         for label, patterns in classes.items():
             for pattern in patterns.split():
-                paths = sorted(path for path in root.rglob(f"{pattern}.*") if path.suffix in _SUFFIXES)
+                paths = sorted(
+                    path for path in root.rglob(f"{pattern}.*") if path.suffix in _SUFFIXES
+                )
                 if not paths:
                     raise FileNotFoundError(f"{package} has no recording called {pattern}")
                 found |= {path.read_bytes(): (path, label) for path in paths if path.exists()}
@@ -92,6 +101,10 @@ def _unpacked(package: str, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             subprocess.run(["apt-get", "download", "-qq", package], cwd=scratch, check=True)
-            subprocess.run(["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), "files"], cwd=scratch, check=True)
+            subprocess.run(
+                ["dpkg-deb", "-x", next(Path(scratch).glob("*.deb")), "files"],
+                cwd=scratch,
+                check=True,
+            )
             Path(scratch, "files").rename(folder / package)
     return folder / package

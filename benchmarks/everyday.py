@@ -46,7 +46,13 @@ def _fit(data: Path, work: Path, name: str, folds: set[int], *settings: str) -> 
             Path(folder, label).mkdir(exist_ok=True)
             Path(folder, label, path.name).symlink_to(path.resolve())
         # It learns from int8 features, so int8 is what it should run on.
-        command = ["train", "--recipe=everyday", f"--clips={folder}", f"--output={work / name}", "--precision=int8"]
+        command = [
+            "train",
+            "--recipe=everyday",
+            f"--clips={folder}",
+            f"--output={work / name}",
+            "--precision=int8",
+        ]
         return run([*command, *(f"--set={setting}" for setting in ("data.held_out=0", *settings))])
 
 
@@ -56,19 +62,31 @@ def train(data: Path, work: Path, *settings: str) -> int:
 
 def finish(data: Path, work: Path, *settings: str) -> int:
     start = f"start_from={work.absolute() / 'three-folds'}"
-    return _fit(data, work, "four-folds", TRAINING_FOLDS | {HELD_OUT_FOLD}, start, *FINISHING, *settings)
+    return _fit(
+        data, work, "four-folds", TRAINING_FOLDS | {HELD_OUT_FOLD}, start, *FINISHING, *settings
+    )
 
 
 def bundle(data: Path, work: Path) -> int:
     """Put the finished model into the package, as ONNX only."""
     description = read_description(work / "four-folds")
-    terms = {"licence": LICENCE, "data": "ESC-50 folds 1 to 4, LibriSpeech, music and ambience; see CREDITS.md"}
-    held_out, outside = esc50(data, {HELD_OUT_FOLD}), debian_audio.recordings(debian_audio.OUTSIDE, work / "debian")
+    terms = {
+        "licence": LICENCE,
+        "data": "ESC-50 folds 1 to 4, LibriSpeech, music and ambience; see CREDITS.md",
+    }
+    held_out, outside = (
+        esc50(data, {HELD_OUT_FOLD}),
+        debian_audio.recordings(debian_audio.OUTSIDE, work / "debian"),
+    )
     terms["scores"] = {
-        "ESC-50 fold 4, before training on it": robustness.first_class(harken.load(work / "three-folds"), held_out),
+        "ESC-50 fold 4, before training on it": robustness.first_class(
+            harken.load(work / "three-folds"), held_out
+        ),
         "other sources": robustness.first_class(harken.load(work / "four-folds"), outside),
     }
-    description.model_copy(update={"provenance": terms | description.provenance}).write(BUNDLED / DESCRIPTION_FILE)
+    description.model_copy(update={"provenance": terms | description.provenance}).write(
+        BUNDLED / DESCRIPTION_FILE
+    )
     shutil.copyfile(work / "four-folds" / GRAPH_FILE, BUNDLED / GRAPH_FILE)
     return 0
 
@@ -81,8 +99,12 @@ def measure(data: Path, work: Path, model: str = "everyday", *checks: str) -> in
         "fold": lambda: robustness.first_class(detector, clips),
         "outside": lambda: robustness.first_class(detector, outside),
         "noise": lambda: robustness.false_alarms(detector),
-        "speech": lambda: robustness.speech(detector, [path for path, label in outside if label == "speech"]),
-        "level": lambda: robustness.level_change(detector, [path for path, label in outside if label != "music"]),
+        "speech": lambda: robustness.speech(
+            detector, [path for path, label in outside if label == "speech"]
+        ),
+        "level": lambda: robustness.level_change(
+            detector, [path for path, label in outside if label != "music"]
+        ),
     }
     for name in checks or reports:
         print(f"{name}: {reports[name]()}", flush=True)

@@ -26,26 +26,45 @@ LEAD = 5.0
 
 
 def main(scenes: Path, work: Path) -> None:
-    recipe = read_recipe(MAT_SED, data_settings(scenes, work) | {"network.fusion": {"window": 5.12, "step": 0.31}})
+    recipe = read_recipe(
+        MAT_SED, data_settings(scenes, work) | {"network.fusion": {"window": 5.12, "step": 0.31}}
+    )
     network, trainer, sets = fit(recipe, work / "fast", "cpu", restart=False)
-    timing, exact, int8 = trainer.description.timing, work / "fast/float32.onnx", work / "fast/int8.onnx"
+    timing, exact, int8 = (
+        trainer.description.timing,
+        work / "fast/float32.onnx",
+        work / "fast/int8.onnx",
+    )
     export_graph(network, timing.window, exact)
     quantise_whole(exact, int8)
-    detector, clips = harken.Detector.of(OnnxEngine(int8), trainer.description), sets.test[0].recordings
+    detector, clips = (
+        harken.Detector.of(OnnxEngine(int8), trainer.description),
+        sets.test[0].recordings,
+    )
 
-    audio = np.concatenate([np.zeros(round(LEAD * timing.sample_rate), np.float32), *(clip.read() for clip in clips)])
+    audio = np.concatenate(
+        [np.zeros(round(LEAD * timing.sample_rate), np.float32), *(clip.read() for clip in clips)]
+    )
     events = [
-        replace(event, onset=event.onset + LEAD + 10 * index, offset=event.offset + LEAD + 10 * index)
+        replace(
+            event, onset=event.onset + LEAD + 10 * index, offset=event.offset + LEAD + 10 * index
+        )
         for index, clip in enumerate(clips)
         for event in clip.recording.events
     ]
     print("| Setting | PSDS1 | Processor seconds |\n|---|---|---|")
-    settings = {"Default": {}, "`--fast --overlap 1`": {"fast": True, "overlap": 1}, "`--fast`": {"fast": True}}
+    settings = {
+        "Default": {},
+        "`--fast --overlap 1`": {"fast": True, "overlap": 1},
+        "`--fast`": {"fast": True},
+    }
     for name, setting in settings.items():
         began = time.process_time()
         scores = detector.using(**setting).score(audio, timing.sample_rate)
         seconds, durations = time.process_time() - began, {"all": scores.times[-1]}
-        result = harken.evaluate({"all": events}, scores={"all": scores}, durations=durations, metrics=["psds1"])
+        result = harken.evaluate(
+            {"all": events}, scores={"all": scores}, durations=durations, metrics=["psds1"]
+        )
         print(f"| {name} | {result.psds1:.3f} | {seconds:.0f} |", flush=True)
 
 

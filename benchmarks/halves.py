@@ -16,7 +16,9 @@ def write_halves(table: Path, folder: Path) -> list[Path]:
     first = set(names[: len(names) // 2])
     halves = [folder / "first.tsv", folder / "second.tsv"]
     for half, wanted in zip(halves, (True, False), strict=True):
-        half.write_text(header + "".join(row for row in rows if (row.split("\t")[0] in first) == wanted))
+        half.write_text(
+            header + "".join(row for row in rows if (row.split("\t")[0] in first) == wanted)
+        )
     return halves
 
 
@@ -26,7 +28,9 @@ def main(table: Path, models: list[str]) -> None:
         fitted_on, scored_on = write_halves(table, Path(scratch))
 
         def report(name: str, model: harken.Detector | Path) -> None:
-            result = harken.evaluate(scored_on, model=model, audio=audio, metrics=["psds1", "event"], intervals=False)
+            result = harken.evaluate(
+                scored_on, model=model, audio=audio, metrics=["psds1", "event"], intervals=False
+            )
             print(f"| {name} | {result.psds1:.3f} | {result.event_f1:.3f} |", flush=True)
 
         print("| Model | PSDS1 | Event F1 |\n|---|---|---|")
@@ -38,9 +42,12 @@ def main(table: Path, models: list[str]) -> None:
             harken.tune(model, fitted_on, audio=audio, output=Path(scratch, str(index)))
             report(f"{Path(model).name}, tuned", Path(scratch, str(index)))
         if len(models) > 1:
-            weights = harken.ensemble(models, fitted_on, Path(scratch, "ensemble"), audio=audio).weights
+            weights = harken.ensemble(
+                models, fitted_on, Path(scratch, "ensemble"), audio=audio
+            ).weights
             report(
-                f"ensemble, weights {' and '.join(f'{weight:.2f}' for weight in weights)}", Path(scratch, "ensemble")
+                f"ensemble, weights {' and '.join(f'{weight:.2f}' for weight in weights)}",
+                Path(scratch, "ensemble"),
             )
 
 

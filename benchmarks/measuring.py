@@ -27,6 +27,9 @@ def measure(*command: str | os.PathLike[str]) -> Measured:
     with tempfile.NamedTemporaryFile("r") as peak:
         began = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-S", "-c", _LAUNCHER, peak.name, *command], check=True, stdout=subprocess.PIPE, text=True
+            [sys.executable, "-S", "-c", _LAUNCHER, peak.name, *command],
+            check=True,
+            stdout=subprocess.PIPE,
+            text=True,
         )
         return Measured(time.perf_counter() - began, int(peak.read()) / 1024, done.stdout)

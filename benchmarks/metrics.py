@@ -33,10 +33,17 @@ def desed(folder, copies=1):
     events = {clip: [] for clip in ids}
     for row in rows(folder / "validation.tsv"):
         if row["event_label"]:
-            events[row["filename"][:-4]].append((float(row["onset"]), float(row["offset"]), row["event_label"]))
-    seconds = {row["filename"][:-4]: float(row["duration"]) for row in rows(folder / "validation_durations.tsv")}
+            events[row["filename"][:-4]].append(
+                (float(row["onset"]), float(row["offset"]), row["event_label"])
+            )
+    seconds = {
+        row["filename"][:-4]: float(row["duration"])
+        for row in rows(folder / "validation_durations.tsv")
+    }
     names = [
-        (f"{clip}{'+' * copy}", clip, own) for copy in range(copies) for clip, own in zip(ids, frames, strict=True)
+        (f"{clip}{'+' * copy}", clip, own)
+        for copy in range(copies)
+        for clip, own in zip(ids, frames, strict=True)
     ]
     scores = ((name, own / 200 + rng.uniform(-0.004, 0.004, own.shape)) for name, _, own in names)
     return (
@@ -63,14 +70,25 @@ def many_classes(clips=2000, count=447):
 def ours(folder, metric, size):
     import harken
 
-    events, durations, classes, stream = many_classes() if size == "wide" else desed(folder, int(size))
-    reference = {clip: [harken.Event(label, *span) for *span, label in found] for clip, found in events.items()}
+    events, durations, classes, stream = (
+        many_classes() if size == "wide" else desed(folder, int(size))
+    )
+    reference = {
+        clip: [harken.Event(label, *span) for *span, label in found]
+        for clip, found in events.items()
+    }
     scores = {
-        clip: harken.Scores(values, np.linspace(0, 10, len(values) + 1), tuple(classes)) for clip, values in stream
+        clip: harken.Scores(values, np.linspace(0, 10, len(values) + 1), tuple(classes))
+        for clip, values in stream
     }
     # Once on one clip first, so that loading the compiled code is not timed.
     first = next(clip for clip in reference if reference[clip])
-    harken.evaluate({first: reference[first]}, scores={first: scores[first]}, durations=durations, metrics=[metric])
+    harken.evaluate(
+        {first: reference[first]},
+        scores={first: scores[first]},
+        durations=durations,
+        metrics=[metric],
+    )
     began = time.perf_counter()
     result = harken.evaluate(
         reference, scores=scores, durations=durations, metrics=[metric], intervals=False, threads=1
@@ -85,10 +103,16 @@ def theirs(folder, metric, size):
     events, durations, classes, stream = desed(folder)
     scores = {clip: create_score_dataframe(values, TIMES, classes) for clip, values in stream}
     options = dict(
-        zip(("dtc_threshold", "gtc_threshold", "cttc_threshold", "alpha_ct"), SCENARIOS[metric], strict=True)
+        zip(
+            ("dtc_threshold", "gtc_threshold", "cttc_threshold", "alpha_ct"),
+            SCENARIOS[metric],
+            strict=True,
+        )
     )
     began = time.perf_counter()
-    value = intersection_based.psds(scores, events, durations, alpha_st=1.0, max_efpr=100.0, **options)[0]
+    value = intersection_based.psds(
+        scores, events, durations, alpha_st=1.0, max_efpr=100.0, **options
+    )[0]
     return value, time.perf_counter() - began
 
 
@@ -101,28 +125,51 @@ def main(folder, work):
         (work / "scores").mkdir()
         _, _, classes, stream = desed(folder)
         for clip, values in stream:
-            table, header = np.column_stack([TIMES[:-1], TIMES[1:], values]), "\t".join(["onset", "offset", *classes])
-            np.savetxt(
-                work / f"scores/{clip}.tsv", table, ["%g"] * 2 + ["%.17g"] * 10, "\t", header=header, comments=""
+            table, header = (
+                np.column_stack([TIMES[:-1], TIMES[1:], values]),
+                "\t".join(["onset", "offset", *classes]),
             )
-    tables = ["--reference", folder / "validation.tsv", "--durations", folder / "validation_durations.tsv"]
+            np.savetxt(
+                work / f"scores/{clip}.tsv",
+                table,
+                ["%g"] * 2 + ["%.17g"] * 10,
+                "\t",
+                header=header,
+                comments="",
+            )
+    tables = [
+        "--reference",
+        folder / "validation.tsv",
+        "--durations",
+        folder / "validation_durations.tsv",
+    ]
     command = [*HARKEN, "evaluate", *tables, "--scores", work / "scores", "--json"]
     measure(*command)  # Numba compiles on first use.
 
     print("| Work | Value | Seconds | Peak MB |\n|---|---|---|---|")
     cases = [(oracle, "theirs", metric, "1") for metric in SCENARIOS]
-    cases += [(sys.executable, "ours", metric, size) for size in ("1", "10") for metric in SCENARIOS]
+    cases += [
+        (sys.executable, "ours", metric, size) for size in ("1", "10") for metric in SCENARIOS
+    ]
     for python, *case in [*cases, (sys.executable, "ours", "psds2", "wide")]:
         run = measure(python, __file__, folder, *case)
         value, seconds = json.loads(run.output)
-        print(f"| {' '.join(case)} | {value:.12f} | {seconds:.2f} | {run.megabytes:.0f} |", flush=True)
+        print(
+            f"| {' '.join(case)} | {value:.12f} | {seconds:.2f} | {run.megabytes:.0f} |", flush=True
+        )
     run = measure(*command)
-    print(f"| harken evaluate | {json.loads(run.output)['psds1']:.12f} | {run.seconds:.2f} | {run.megabytes:.0f} |")
+    print(
+        f"| harken evaluate | {json.loads(run.output)['psds1']:.12f} | {run.seconds:.2f} | {run.megabytes:.0f} |"
+    )
 
 
 if __name__ == "__main__":
     if len(sys.argv) == 5:
-        print(json.dumps({"ours": ours, "theirs": theirs}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])))
+        print(
+            json.dumps(
+                {"ours": ours, "theirs": theirs}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
+            )
+        )
     elif len(sys.argv) == 3:
         main(Path(sys.argv[1]), Path(sys.argv[2]))
     else:

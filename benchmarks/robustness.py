@@ -38,9 +38,13 @@ def _noise(kind: str, rng: np.random.Generator) -> np.ndarray:
     if kind == "mains":
         phase = 2 * np.pi * rng.choice([50, 60]) * np.arange(RATE) / RATE
         harmonics = range(1, rng.integers(2, 12))
-        return np.resize(sum(np.sin(order * phase + rng.uniform(0, 6)) / order for order in harmonics), length)
+        return np.resize(
+            sum(np.sin(order * phase + rng.uniform(0, 6)) / order for order in harmonics), length
+        )
     slope = {"white": 0, "pink": 0.5, "brown": 1}[kind]
-    return np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) / np.arange(1, length // 2 + 2) ** slope)
+    return np.fft.irfft(
+        np.fft.rfft(rng.standard_normal(length)) / np.arange(1, length // 2 + 2) ** slope
+    )
 
 
 def false_alarms(detector: Detector) -> str:
@@ -50,9 +54,13 @@ def false_alarms(detector: Detector) -> str:
         counts[kind] = Counter()
         for level in _NOISE_LEVELS:
             noise = _noise(kind, rng)
-            samples = np.round(noise * (32767 * 10 ** (level / 20) / np.abs(noise).max())).astype(np.int16)
+            samples = np.round(noise * (32767 * 10 ** (level / 20) / np.abs(noise).max())).astype(
+                np.int16
+            )
             counts[kind].update(event.label for event in detector.detect(samples, RATE))
-    return ", ".join(f"{kind} {found.total()} {dict(found) or ''}".strip() for kind, found in counts.items())
+    return ", ".join(
+        f"{kind} {found.total()} {dict(found) or ''}".strip() for kind, found in counts.items()
+    )
 
 
 def speech(detector: Detector, recordings: list[Path]) -> str:
@@ -72,7 +80,9 @@ def level_change(detector: Detector, recordings: list[Path]) -> str:
         for event in (event for event in detector.detect(full, RATE) if event.confidence > 0.7):
             total += 1
             kept += any(
-                other.label == event.label and other.onset < event.offset and event.onset < other.offset
+                other.label == event.label
+                and other.onset < event.offset
+                and event.onset < other.offset
                 for other in quiet
             )
     return f"{kept} of {total} events kept"

@@ -19,12 +19,18 @@ from measuring import HARKEN, Measured, measure
 import harken
 
 DISCARD = ("--output", "/dev/null")
-FULL_SIZE = {"beats-crnn": "BEATs-CRNN", "audioset": "`audioset`", "audioset-small": "`audioset-small`"}
+FULL_SIZE = {
+    "beats-crnn": "BEATs-CRNN",
+    "audioset": "`audioset`",
+    "audioset-small": "`audioset-small`",
+}
 
 
 def call(function: str, *arguments) -> Measured:
     """The seconds are the call's own, and the memory is its process's."""
-    run = measure(sys.executable, Path(__file__).with_name("speed_calls.py"), function, *map(str, arguments))
+    run = measure(
+        sys.executable, Path(__file__).with_name("speed_calls.py"), function, *map(str, arguments)
+    )
     return run._replace(seconds=float(run.output.split()[-1]))
 
 
@@ -48,7 +54,15 @@ def beside(name: str, baseline: Measured, ours: Measured) -> None:
 
 def prepare(work: Path) -> None:
     if not (work / "baseline/hear21passt").exists():
-        install = ["pip", "install", "--quiet", "--no-deps", "--target", work / "baseline", "hear21passt==0.0.26"]
+        install = [
+            "pip",
+            "install",
+            "--quiet",
+            "--no-deps",
+            "--target",
+            work / "baseline",
+            "hear21passt==0.0.26",
+        ]
         subprocess.run([sys.executable, "-m", *install], check=True)
     for name in ("mat-sed", *FULL_SIZE):
         inputs.model(work, name, "int8")
@@ -64,9 +78,13 @@ def published(work: Path) -> None:
             call("clip", inputs.model(work, "mat-sed", precision), repeats),
         )
     model = inputs.model(work, "mat-sed", "int8")
-    fast = measure(*HARKEN, "detect", inputs.recording(work, 600), "--model", model, "--fast", *DISCARD)
+    fast = measure(
+        *HARKEN, "detect", inputs.recording(work, 600), "--model", model, "--fast", *DISCARD
+    )
     beside(
-        "MAT-SED, int8, `--fast`: the whole process on ten minutes", baseline, fast._replace(seconds=fast.seconds / 60)
+        "MAT-SED, int8, `--fast`: the whole process on ten minutes",
+        baseline,
+        fast._replace(seconds=fast.seconds / 60),
     )
     for name, title in FULL_SIZE.items():
         precision = "float32" if name == "audioset-small" else "int8"
@@ -87,8 +105,15 @@ def steps(work: Path) -> None:
 
 
 def detection(work: Path) -> None:
-    def both(name: str, audio_seconds: float, command: Measured, python: Measured | None = None) -> None:
-        row(name, shown(command), f"{audio_seconds / command.seconds:.0f}" if audio_seconds else "", shown(python))
+    def both(
+        name: str, audio_seconds: float, command: Measured, python: Measured | None = None
+    ) -> None:
+        row(
+            name,
+            shown(command),
+            f"{audio_seconds / command.seconds:.0f}" if audio_seconds else "",
+            shown(python),
+        )
 
     def median_start(*arguments: str) -> Measured:
         return statistics.median_low(measure(*HARKEN, *arguments) for _ in range(5))
@@ -103,7 +128,10 @@ def detection(work: Path) -> None:
     for files in (100, 1000):
         folder = inputs.labelled_folder(work, files)
         both(
-            f"{files:,} files of 10 s", 10 * files, measure(*HARKEN, "detect", folder, *DISCARD), call("folder", folder)
+            f"{files:,} files of 10 s",
+            10 * files,
+            measure(*HARKEN, "detect", folder, *DISCARD),
+            call("folder", folder),
         )
     for seconds in (60, 600):
         audio = inputs.recording(work, seconds)
@@ -117,7 +145,11 @@ def detection(work: Path) -> None:
         model = inputs.model(work, name, precision)
         for seconds in (shorter, 10 * shorter):
             audio = inputs.recording(work, seconds)
-            both(f"`{name}`, {seconds:,} s", seconds, measure(*HARKEN, "detect", audio, "--model", model, *DISCARD))
+            both(
+                f"`{name}`, {seconds:,} s",
+                seconds,
+                measure(*HARKEN, "detect", audio, "--model", model, *DISCARD),
+            )
 
 
 def evaluation(work: Path) -> None:
@@ -125,7 +157,11 @@ def evaluation(work: Path) -> None:
     measure(*HARKEN, "evaluate", *inputs.score_files(work, 400, 10))  # Numba compiles on first use.
     for size in ((400, 10), (4000, 10), (400, 100)):
         command = measure(*HARKEN, "evaluate", *inputs.score_files(work, *size))
-        row("Every metric, {:,} clips, {} classes".format(*size), shown(command), shown(call("evaluate", *size)))
+        row(
+            "Every metric, {:,} clips, {} classes".format(*size),
+            shown(command),
+            shown(call("evaluate", *size)),
+        )
     for rows in (20_000, 200_000):
         labels = inputs.label_table(work, rows)
         command = measure(*HARKEN, "evaluate", "--reference", labels, "--events", labels)
@@ -137,7 +173,9 @@ def evaluation(work: Path) -> None:
     for files in (20, 200):
         reference = inputs.labelled_folder(work, files).with_suffix(".tsv")
         with tempfile.TemporaryDirectory() as output:
-            command = measure(*HARKEN, "tune", "--model", "everyday", "--reference", reference, "--output", output)
+            command = measure(
+                *HARKEN, "tune", "--model", "everyday", "--reference", reference, "--output", output
+            )
         row(
             f"Tuning `everyday` on {files:,} files",
             shown(command),
@@ -148,8 +186,15 @@ def evaluation(work: Path) -> None:
 def training(work: Path) -> None:
     table("For each clip of a step", "Without caching")
     stages = [("mat-sed-small", stage, 8) for stage in ("reconstruction", "heads", "end-to-end")]
-    for recipe, stage, clips in [*stages, ("crnn-small", "detection", 8), ("beats-crnn", "detection", 2)]:
-        row(f"`{recipe}`, `{stage}`", shown(call("speed_training.stage", recipe, stage, clips, "auto")))
+    for recipe, stage, clips in [
+        *stages,
+        ("crnn-small", "detection", 8),
+        ("beats-crnn", "detection", 2),
+    ]:
+        row(
+            f"`{recipe}`, `{stage}`",
+            shown(call("speed_training.stage", recipe, stage, clips, "auto")),
+        )
 
 
 if __name__ == "__main__":
@@ -157,7 +202,9 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or set(sys.argv[2:]) - {*sections, "prepare"}:
         sys.exit(__doc__)
     folder = Path(sys.argv[1]).absolute()
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(folder / "baseline")]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [os.environ.get("PYTHONPATH"), str(folder / "baseline")])
+    )
     prepare(folder)
     for section in sys.argv[2:] or sections:
         if section != "prepare":

@@ -25,7 +25,9 @@ def clip(model: str, repeats: str) -> float:
     detector = harken.load(model).using(postprocess="none")
     rate = detector.description.timing.sample_rate
     waveform = speed_inputs.seeded.waveform(rate)
-    return float(np.mean([_timed(detector.score, waveform, rate) for _ in range(1 + int(repeats))][1:]))
+    return float(
+        np.mean([_timed(detector.score, waveform, rate) for _ in range(1 + int(repeats))][1:])
+    )
 
 
 def detect(audio: str, model: str = "everyday") -> float:
@@ -39,13 +41,17 @@ def folder(path: str) -> float:
 def live(audio: str) -> float:
     """In blocks of a tenth of a second."""
     samples = np.concatenate(list(stream(audio, 16_000)))
-    return _timed(list, harken.load().stream(np.split(samples, range(1600, len(samples), 1600)), 16_000))
+    return _timed(
+        list, harken.load().stream(np.split(samples, range(1600, len(samples), 1600)), 16_000)
+    )
 
 
 def evaluate(clips: str, classes: str) -> float:
     for size in ((20, 4), (int(clips), int(classes))):  # The first loads the compiled code.
         reference, scores = speed_inputs.scored_clips(*size)
-        seconds = _timed(harken.evaluate, reference, scores=scores, durations=dict.fromkeys(scores, 10.0))
+        seconds = _timed(
+            harken.evaluate, reference, scores=scores, durations=dict.fromkeys(scores, 10.0)
+        )
     return seconds
 
 

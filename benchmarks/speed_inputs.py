@@ -47,14 +47,21 @@ def labelled_folder(work: Path, files: int) -> Path:
         for index, block in enumerate(_tens_of_seconds(files)):
             _write_wav(folder / f"{index}.wav", [block])
         harken.detect(folder, work / "found.tsv", overwrite=True)
-        rows = [row.rpartition("\t")[0] + "\n" for row in (work / "found.tsv").read_text().splitlines()[1:]]
+        rows = [
+            row.rpartition("\t")[0] + "\n"
+            for row in (work / "found.tsv").read_text().splitlines()[1:]
+        ]
         write_text(table, HEADER + "".join(rows))
     return folder
 
 
 def scored_clips(clips: int, classes: int):
     """A reference, and 250 frames of noise in every class, raised where a clip's four events are."""
-    rng, names, times = np.random.default_rng(0), tuple(f"c{index}" for index in range(classes)), np.arange(251) / 25
+    rng, names, times = (
+        np.random.default_rng(0),
+        tuple(f"c{index}" for index in range(classes)),
+        np.arange(251) / 25,
+    )
     reference, scores = {}, {}
     for clip in (f"{index}.wav" for index in range(clips)):
         values, reference[clip] = rng.uniform(0, 0.3, (250, classes)), []
@@ -74,11 +81,18 @@ def score_files(work: Path, clips: int, classes: int) -> list[str | Path]:
         folder.mkdir(exist_ok=True)
         reference, scores = scored_clips(clips, classes)
         for clip, own in scores.items():
-            columns, header = np.column_stack([own.times[:-1], own.times[1:], own.values]), "\t".join(own.classes)
+            columns, header = (
+                np.column_stack([own.times[:-1], own.times[1:], own.values]),
+                "\t".join(own.classes),
+            )
             path = (folder / clip).with_suffix(".tsv")
             np.savetxt(path, columns, "%.6f", "\t", header=f"onset\toffset\t{header}", comments="")
         write_text(durations, "filename\tduration\n" + "".join(f"{clip}\t10\n" for clip in scores))
-        rows = (f"{clip}\t{e.onset}\t{e.offset}\t{e.label}\n" for clip, events in reference.items() for e in events)
+        rows = (
+            f"{clip}\t{e.onset}\t{e.offset}\t{e.label}\n"
+            for clip, events in reference.items()
+            for e in events
+        )
         write_text(table, HEADER + "".join(rows))
     return ["--reference", table, "--scores", folder, "--durations", durations]
 
@@ -86,7 +100,10 @@ def score_files(work: Path, clips: int, classes: int) -> list[str | Path]:
 def label_table(work: Path, rows: int) -> Path:
     if not (path := work / f"{rows}-labels.tsv").exists():
         onsets = np.random.default_rng(0).uniform(0, 9, rows)
-        lines = (f"{row // 5}.wav\t{onset:.3f}\t{onset + 0.8:.3f}\tc{row % 7}\n" for row, onset in enumerate(onsets))
+        lines = (
+            f"{row // 5}.wav\t{onset:.3f}\t{onset + 0.8:.3f}\tc{row % 7}\n"
+            for row, onset in enumerate(onsets)
+        )
         write_text(path, HEADER + "".join(lines))
     return path
 
@@ -95,7 +112,8 @@ def weights(layout: str):
     import torch
 
     return {
-        name: torch.from_numpy(value) for name, value in seeded.tensors(CONFORMANCE / f"{layout}.layout.json").items()
+        name: torch.from_numpy(value)
+        for name, value in seeded.tensors(CONFORMANCE / f"{layout}.layout.json").items()
     }
 
 
@@ -134,7 +152,10 @@ def model(work: Path, name: str, precision: str) -> Path:
         encoder = built.encoder.settings if hasattr(built, "encoder") else None
         classes = tuple(f"c{index}" for index in range(built.detection_head.out_features))
         description = Description(
-            classes=classes, timing=Timing.of(encoder, built.settings), encoder=encoder, network=built.settings
+            classes=classes,
+            timing=Timing.of(encoder, built.settings),
+            encoder=encoder,
+            network=built.settings,
         )
         exact, int8 = (work / f"{name}-{each}" for each in ("float32", "int8"))
         description.write(exact / "model.json")

@@ -10,7 +10,12 @@ from pathlib import Path
 from measuring import HARKEN, measure
 from speed_inputs import recording
 
-SHORT_RUN = ("cached_examples=60", "stages.reconstruction.steps=5", "stages.detection.steps=20", "tuning.methods=[]")
+SHORT_RUN = (
+    "cached_examples=60",
+    "stages.reconstruction.steps=5",
+    "stages.detection.steps=20",
+    "tuning.methods=[]",
+)
 
 
 def main(labelled: str, work: Path) -> None:
@@ -20,8 +25,24 @@ def main(labelled: str, work: Path) -> None:
         recording(folder, 1800 * hours, 16_000)
         for index in range(3 * hours):
             recording(folder / str(index), 600, 16_000)
-        options = ["--encoder", "whisper-tiny", "--precision", "float32", *(f"--set={each}" for each in SHORT_RUN)]
-        run = measure(*HARKEN, "train", "--labelled", labelled, "--unlabelled", folder, "--output", model, *options)
+        options = [
+            "--encoder",
+            "whisper-tiny",
+            "--precision",
+            "float32",
+            *(f"--set={each}" for each in SHORT_RUN),
+        ]
+        run = measure(
+            *HARKEN,
+            "train",
+            "--labelled",
+            labelled,
+            "--unlabelled",
+            folder,
+            "--output",
+            model,
+            *options,
+        )
         print(f"{hours} hours: {run.megabytes:.0f} MB", flush=True)
         shutil.rmtree(model)
         shutil.rmtree(folder)

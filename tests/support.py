@@ -22,7 +22,9 @@ from harken.postprocess.settings import Postprocessing, Rule
 ROOT = Path(__file__).parent.parent
 CONFORMANCE = ROOT / "tests" / "conformance"
 SHARED = ROOT.parent / "shared"
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="other people's data, which is not in the repository")
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="other people's data, which is not in the repository"
+)
 
 
 def write_audio(path, samples, rate, codec="pcm_f32le"):
@@ -35,7 +37,9 @@ def write_audio(path, samples, rate, codec="pcm_f32le"):
             channels = 1 if block.ndim == 1 else block.shape[1]
             layout = {1: "mono", 2: "stereo", 6: "5.1", 8: "7.1"}[channels]
             track = track or container.add_stream(codec, rate=rate, layout=layout)
-            frame = av.AudioFrame.from_ndarray(block.astype(np.float32).reshape(1, -1), format="flt", layout=layout)
+            frame = av.AudioFrame.from_ndarray(
+                block.astype(np.float32).reshape(1, -1), format="flt", layout=layout
+            )
             frame.sample_rate, frame.pts = rate, written
             written += len(block)
             container.mux(track.encode(frame))
@@ -44,7 +48,9 @@ def write_audio(path, samples, rate, codec="pcm_f32le"):
 
 
 def tone(seconds, rate, frequency=440.0):
-    return (0.5 * np.sin(2 * np.pi * frequency * np.arange(round(seconds * rate)) / rate)).astype(np.float32)
+    return (0.5 * np.sin(2 * np.pi * frequency * np.arange(round(seconds * rate)) / rate)).astype(
+        np.float32
+    )
 
 
 def burst(seconds, onset, offset, rate=16_000):
@@ -56,7 +62,12 @@ def burst(seconds, onset, offset, rate=16_000):
 def write_energy_model(folder, classes=("loud",), timing=None):
     """A model whose score for every class is the frame's root mean square: 20 ms frames in 10 s windows."""
     timing = timing or Timing(sample_rate=16_000, window=160_000, frame=320, overlap=16_000)
-    constants = {"shape": [1, timing.frames, timing.frame], "last": [2], "time": [1], "tiles": [1, 1, len(classes)]}
+    constants = {
+        "shape": [1, timing.frames, timing.frame],
+        "last": [2],
+        "time": [1],
+        "tiles": [1, 1, len(classes)],
+    }
     constants |= {"zero": [0], "end": [timing.frames * timing.frame]}
     nodes = [
         helper.make_node("Slice", ["waveform", "zero", "end", "time"], ["whole_frames"]),
@@ -71,14 +82,22 @@ def write_energy_model(folder, classes=("loud",), timing=None):
         nodes,
         "energy",
         [helper.make_tensor_value_info("waveform", TensorProto.FLOAT, [1, timing.window])],
-        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("frame_scores", "clip_scores")],
-        [numpy_helper.from_array(np.array(value, np.int64), name) for name, value in constants.items()],
+        [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+            for name in ("frame_scores", "clip_scores")
+        ],
+        [
+            numpy_helper.from_array(np.array(value, np.int64), name)
+            for name, value in constants.items()
+        ],
     )
     folder.mkdir(parents=True, exist_ok=True)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
     onnx.save(model, folder / "model.onnx")
     postprocessing = Postprocessing(default=Rule(method="none", length=0.1, threshold=0.05))
-    Description(classes=classes, timing=timing, postprocessing=postprocessing).write(folder / "model.json")
+    Description(classes=classes, timing=timing, postprocessing=postprocessing).write(
+        folder / "model.json"
+    )
     return folder
 
 
@@ -92,14 +111,17 @@ def tiny_network(kind="whisper", context="relative", classes=3, **settings):
 
 def published(layout):
     return {
-        name: torch.from_numpy(value) for name, value in seeded.tensors(CONFORMANCE / f"{layout}.layout.json").items()
+        name: torch.from_numpy(value)
+        for name, value in seeded.tensors(CONFORMANCE / f"{layout}.layout.json").items()
     }
 
 
 def check_fixture(fixture, tolerance, **arrays):
     expected = np.load(CONFORMANCE / f"{fixture}.expected.npz")
     for name, array in arrays.items():
-        np.testing.assert_allclose(np.asarray(array), expected[name], rtol=0, atol=tolerance, err_msg=name)
+        np.testing.assert_allclose(
+            np.asarray(array), expected[name], rtol=0, atol=tolerance, err_msg=name
+        )
 
 
 def published_small(layout):
@@ -107,8 +129,13 @@ def published_small(layout):
     narrower = {768: 64, 2304: 192, 3072: 256} if "mn" not in layout else {}
     narrower |= {896: 192}
     generator, tensors = torch.Generator().manual_seed(0), {}
-    for name, entry in json.loads((CONFORMANCE / f"{layout}.layout.json").read_text())["tensors"].items():
-        if not re.search(r"(^|\.)(blocks|layers)\.([2-9]|1[01])\.", name) and "same_as" not in entry:
+    for name, entry in json.loads((CONFORMANCE / f"{layout}.layout.json").read_text())[
+        "tensors"
+    ].items():
+        if (
+            not re.search(r"(^|\.)(blocks|layers)\.([2-9]|1[01])\.", name)
+            and "same_as" not in entry
+        ):
             shape = [narrower.get(size, size) for size in entry["shape"]]
             if re.search("pos_bias|grep_a|attention_bias|pos_conv", name):
                 shape = [{12: 1, 48: 4}.get(size, size) for size in shape]

@@ -51,7 +51,9 @@ def test_formats_agree_on_when_a_sound_is(name, codec, tmp_path):
 def test_arrays_of_any_usual_layout_agree():
     stereo = np.stack([tone(1, 16_000), tone(1, 16_000, 700)], axis=1)
     for array in (stereo, stereo.T, stereo.astype(np.float64), (stereo * 32768).astype(np.int16)):
-        np.testing.assert_allclose(samples(array, sample_rate=16_000), stereo.mean(axis=1), atol=1e-4)
+        np.testing.assert_allclose(
+            samples(array, sample_rate=16_000), stereo.mean(axis=1), atol=1e-4
+        )
     with pytest.raises(UsageError, match="needs sample_rate"):
         samples(stereo)
 
@@ -83,7 +85,9 @@ def test_a_playlist_cannot_reach_other_files_or_servers(tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/a.mp3"
-        (tmp_path / "a.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n")
+        (tmp_path / "a.m3u8").write_text(
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n"
+        )
         (tmp_path / "a.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
         for source in (tmp_path / "a.m3u8", tmp_path / "a.wav", url):
             with pytest.raises(AudioError):
@@ -93,4 +97,8 @@ def test_a_playlist_cannot_reach_other_files_or_servers(tmp_path):
 
 
 def test_only_audio_suffixes_are_stripped_from_ids():
-    assert audio.recording_id("Yx_30.000_40.000.WAV") == audio.recording_id("Yx_30.000_40.000") == "Yx_30.000_40.000"
+    assert (
+        audio.recording_id("Yx_30.000_40.000.WAV")
+        == audio.recording_id("Yx_30.000_40.000")
+        == "Yx_30.000_40.000"
+    )

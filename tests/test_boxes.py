@@ -14,7 +14,9 @@ EXAMPLE = np.array([0.02, 0.04, 0.8, 0.9, 0.6, 0.85, 0.7, 0.1, 0.05, 0.03, 0.3, 
 
 
 def boxed(scores, frame, cuts=(), **rule):
-    return np.concatenate(list(clean(np.split(scores[:, None], cuts), [Rule(method="boxes", **rule)], frame)))[:, 0]
+    return np.concatenate(
+        list(clean(np.split(scores[:, None], cuts), [Rule(method="boxes", **rule)], frame))
+    )[:, 0]
 
 
 def painted(frames, boxes):
@@ -36,8 +38,13 @@ def boxes_by_definition(scores, half, difference, ratio):
         candidates += [] if rising else [(start, frame)]
     boxes = candidates[:1]
     for before, after in itertools.pairwise(candidates):
-        low, peak = scores[before[1] : after[0]].min(), max(scores[slice(*before)].max(), scores[slice(*after)].max())
-        closed = peak - low < (difference or math.inf) and (peak + 0.001) / (low + 0.001) < (ratio or math.inf)
+        low, peak = (
+            scores[before[1] : after[0]].min(),
+            max(scores[slice(*before)].max(), scores[slice(*after)].max()),
+        )
+        closed = peak - low < (difference or math.inf) and (peak + 0.001) / (low + 0.001) < (
+            ratio or math.inf
+        )
         boxes.append((boxes.pop()[0], after[1]) if closed else after)
     return [(start, stop, scores[start:stop].mean()) for start, stop in boxes]
 
@@ -55,7 +62,9 @@ def test_a_worked_example(limits, expected):
 
 def test_a_short_event_comes_out_wider_and_weaker():
     scores = painted(600, [(0, 600, 0), (300, 310, 1)])
-    assert np.flatnonzero(boxed(scores, 0.01, length=0.48) == 10 / 38).tolist() == list(range(286, 324))
+    assert np.flatnonzero(boxed(scores, 0.01, length=0.48) == 10 / 38).tolist() == list(
+        range(286, 324)
+    )
 
 
 @given(
@@ -68,13 +77,17 @@ def test_a_short_event_comes_out_wider_and_weaker():
 def test_any_split_of_a_stream_equals_the_definition(frames, half, limits, cuts, coarse):
     scores = np.abs(np.sin(np.cumsum(np.random.default_rng(frames).normal(0, 0.3, frames))))
     scores = np.round(scores * 4) / 4 if coarse else scores
-    actual = boxed(scores, 0.5, cuts, length=half, merge_difference=limits[0], merge_ratio=limits[1])
+    actual = boxed(
+        scores, 0.5, cuts, length=half, merge_difference=limits[0], merge_ratio=limits[1]
+    )
     np.testing.assert_allclose(actual, painted(frames, boxes_by_definition(scores, half, *limits)))
 
 
 @pytest.mark.parametrize("ripple", [0, 0.01])
 def test_no_box_outgrows_its_limit_so_a_stream_is_never_far_behind(ripple):
-    scores = 0.5 + ripple * np.random.default_rng(0).random((5000, 1)) + 1e-5 * np.arange(5000)[:, None]
+    scores = (
+        0.5 + ripple * np.random.default_rng(0).random((5000, 1)) + 1e-5 * np.arange(5000)[:, None]
+    )
     boxes, pieces = Boxes(half=4, difference=None, ratio=2.0, longest=100), []
     for count, block in enumerate(np.split(scores, 500), 1):
         pieces.append(boxes.feed(block, last=False))

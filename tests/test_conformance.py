@@ -41,21 +41,34 @@ def test_passt():
         return passt.norm(tokens)[0, :2].mean(dim=0)
 
     def logits(tokens):
-        normalised = functional.layer_norm(embedding(tokens), [768], tensors["head.0.weight"], tensors["head.0.bias"])
+        normalised = functional.layer_norm(
+            embedding(tokens), [768], tensors["head.0.weight"], tensors["head.0.bias"]
+        )
         return functional.linear(normalised, tensors["head.1.weight"], tensors["head.1.bias"])
 
     tokens = {"tokens": passt.embed(mel), "block1": layers[0], "block10": layers[9], "final": final}
     tokens["short_block10"] = short_layers[9]
-    check_fixture("passt", 2e-3, mel=mel[0, :, ::27], **{name: value[0, ::17, ::16] for name, value in tokens.items()})
     check_fixture(
-        "passt", 1e-4, embedding=embedding(layers[-1]), logits=logits(layers[-1]), short_logits=logits(short_layers[-1])
+        "passt",
+        2e-3,
+        mel=mel[0, :, ::27],
+        **{name: value[0, ::17, ::16] for name, value in tokens.items()},
+    )
+    check_fixture(
+        "passt",
+        1e-4,
+        embedding=embedding(layers[-1]),
+        logits=logits(layers[-1]),
+        short_logits=logits(short_layers[-1]),
     )
 
 
 def test_mat_sed():
     network = mat_sed_network(checkpoints.under("module.", published("mat-sed")), "seeded")
     mel = network.encoder.front_end(torch.from_numpy(WAVEFORM)[None])
-    check_fixture("mat-sed", 2e-3, mel=mel[0, :, ::27], block10=list(network.encoder(mel))[9][0, ::17, ::16])
+    check_fixture(
+        "mat-sed", 2e-3, mel=mel[0, :, ::27], block10=list(network.encoder(mel))[9][0, ::17, ::16]
+    )
 
     plain = network.predict(mel, Pass(temperature=0.5))
     check_fixture("mat-sed", 5e-5, frame=plain.frames[0].T, clip=plain.clip[0], tags=plain.tags[0])
@@ -64,7 +77,9 @@ def test_mat_sed():
     features = {"global_features": network.features(mel)}
     features["context"] = network.context(features["global_features"])
     local_features = network.local_features
-    network.local_features = lambda *arguments: features.setdefault("local_features", local_features(*arguments))
+    network.local_features = lambda *arguments: features.setdefault(
+        "local_features", local_features(*arguments)
+    )
     hook = network.context.register_forward_hook(
         lambda _, inputs, output: features.update(fused_features=inputs[0], win_context=output)
     )
@@ -72,11 +87,17 @@ def test_mat_sed():
     hook.remove()
     del network.local_features
     assert len(features) == 5
-    check_fixture("mat-sed", 3e-4, **{name: value[0, ::9, ::16] for name, value in features.items()})
-    check_fixture("mat-sed", 5e-5, win_frame=fused.frames[0].T, win_clip=fused.clip[0], win_tags=fused.tags[0])
+    check_fixture(
+        "mat-sed", 3e-4, **{name: value[0, ::9, ::16] for name, value in features.items()}
+    )
+    check_fixture(
+        "mat-sed", 5e-5, win_frame=fused.frames[0].T, win_clip=fused.clip[0], win_tags=fused.tags[0]
+    )
 
     teacher = network.predict(mel, Pass(Fusion(step=0.49, cover_every_frame=False)))
-    check_fixture("mat-sed", 5e-5, teacher_frame=teacher.frames[0].T[:, ::3], teacher_clip=teacher.clip[0])
+    check_fixture(
+        "mat-sed", 5e-5, teacher_frame=teacher.frames[0].T[:, ::3], teacher_clip=teacher.clip[0]
+    )
 
 
 def test_mat_sed_from_the_authors_main_branch():
@@ -84,14 +105,25 @@ def test_mat_sed_from_the_authors_main_branch():
     frames, clip, tags = network.predict(
         network.encoder.front_end(torch.from_numpy(WAVEFORM)[None]), Pass(temperature=0.5)
     )
-    check_fixture("mat-sed", 5e-5, main_frame=frames[0].T[:, ::9], main_clip=clip[0], main_tags=tags[0])
+    check_fixture(
+        "mat-sed", 5e-5, main_frame=frames[0].T[:, ::9], main_clip=clip[0], main_tags=tags[0]
+    )
 
 
 def test_mat_sed_through_import_and_detect(cli, tmp_path):
     torch.save(published("mat-sed"), tmp_path / "best_teacher.pt")
     audio, model = write_audio(tmp_path / "clip.wav", WAVEFORM, 32_000), tmp_path / "model"
     assert (
-        cli("import", "mat-sed", tmp_path / "best_teacher.pt", "--output", model, "--precision", "float32").status == 0
+        cli(
+            "import",
+            "mat-sed",
+            tmp_path / "best_teacher.pt",
+            "--output",
+            model,
+            "--precision",
+            "float32",
+        ).status
+        == 0
     )
     for engine in ("torch", "onnx"):
         options = ("--engine", engine, "--postprocess", "none", "--scores", tmp_path / engine)
@@ -101,9 +133,13 @@ def test_mat_sed_through_import_and_detect(cli, tmp_path):
         check_fixture("mat-sed", 5e-5, win_frame=table[:, 2:].T)
 
     frames = table[:, 2:].astype(np.float32)
-    detector = Detector.of(lambda *_: (frames, (frames**2).sum(0) / frames.sum(0)), read_description(model))
+    detector = Detector.of(
+        lambda *_: (frames, (frames**2).sum(0) / frames.sum(0)), read_description(model)
+    )
     median, maximum = detector.score(audio), detector.using(postprocess="maximum").score(audio)
-    check_fixture("mat-sed", 5e-5, win_median=median.values.T[:, ::3], win_max=maximum.values.T[:, ::3])
+    check_fixture(
+        "mat-sed", 5e-5, win_median=median.values.T[:, ::3], win_max=maximum.values.T[:, ::3]
+    )
 
 
 def test_whisper_equals_transformers():
@@ -117,4 +153,10 @@ def test_whisper_equals_transformers():
     mel = network.encoder.front_end(torch.from_numpy(seeded.waveform(16_000, 30.0))[None])
     layers = list(network.encoder(mel))
     final = network.encoder.norm(layers[-1])
-    check_fixture("whisper-tiny", 1e-3, mel=mel[0, :, ::61], layer2=layers[1][0, ::23, ::7], final=final[0, ::23, ::7])
+    check_fixture(
+        "whisper-tiny",
+        1e-3,
+        mel=mel[0, :, ::61],
+        layer2=layers[1][0, ::23, ::7],
+        final=final[0, ::23, ::7],
+    )

@@ -32,7 +32,10 @@ def recording():
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
-    return {suffix: write_audio(folder / f"a.{suffix}", recording(), RATE, codec) for suffix, codec in CODECS.items()}
+    return {
+        suffix: write_audio(folder / f"a.{suffix}", recording(), RATE, codec)
+        for suffix, codec in CODECS.items()
+    }
 
 
 def changed(path, folder, change):
@@ -50,7 +53,9 @@ def test_a_truncated_file_is_refused(suffix, whole, energy_model, tmp_path):
 
 @pytest.mark.parametrize("suffix", ["flac", "mp3", "ogg", "m4a", "mka"])
 @pytest.mark.parametrize("filler", ["zeros", "noise"])
-def test_damage_never_shifts_later_times_unannounced(suffix, filler, whole, cli, energy_model, tmp_path):
+def test_damage_never_shifts_later_times_unannounced(
+    suffix, filler, whole, cli, energy_model, tmp_path
+):
     def damage(data):
         start, size = len(data) // 3, len(data) // 20
         return (
@@ -70,7 +75,10 @@ def test_damage_never_shifts_later_times_unannounced(suffix, filler, whole, cli,
 def test_salvage_keeps_the_events_before_the_cut(whole, cli, energy_model, tmp_path):
     path = changed(whole["wav"], tmp_path, lambda data: data[: len(data) * 19 // 20])
     assert "--salvage" in cli("detect", path, "--model", energy_model).err
-    assert cli("detect", path, "--model", energy_model, "--salvage").rows[0][1:3] == ["17.000", "18.000"]
+    assert cli("detect", path, "--model", energy_model, "--salvage").rows[0][1:3] == [
+        "17.000",
+        "18.000",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -106,14 +114,23 @@ def test_times_in_a_video_count_from_its_first_picture(energy_model, tmp_path):
         )
         for _ in range(22):
             container.mux(pictures.encode(av.VideoFrame(16, 16, "yuv420p")))
-        frame = av.AudioFrame.from_ndarray(recording().astype(np.float32)[None], format="flt", layout="mono")
+        frame = av.AudioFrame.from_ndarray(
+            recording().astype(np.float32)[None], format="flt", layout="mono"
+        )
         frame.sample_rate, frame.pts = RATE, 2 * RATE
         container.mux([*sound.encode(frame), *sound.encode(None), *pictures.encode(None)])
-    assert harken.load(energy_model).detect(tmp_path / "a.mkv")[0].onset == pytest.approx(19, abs=0.03)
+    assert harken.load(energy_model).detect(tmp_path / "a.mkv")[0].onset == pytest.approx(
+        19, abs=0.03
+    )
 
 
 def test_nan_samples_are_an_error(cli, energy_model, tmp_path):
-    outcome = cli("detect", write_audio(tmp_path / "a.wav", np.full(100, np.nan), RATE), "--model", energy_model)
+    outcome = cli(
+        "detect",
+        write_audio(tmp_path / "a.wav", np.full(100, np.nan), RATE),
+        "--model",
+        energy_model,
+    )
     assert (outcome.status, "a.wav: holds samples that are NaN" in outcome.err) == (1, True)
 
 

@@ -16,12 +16,16 @@ HEADER = "filename\tonset\toffset\tevent_label\tconfidence\n"
 CLICK = 119 * 60 + 0.505
 
 
-@given(st.integers(1, 400), st.integers(0, 36), st.lists(st.integers(0, 400), max_size=5).map(sorted))
+@given(
+    st.integers(1, 400), st.integers(0, 36), st.lists(st.integers(0, 400), max_size=5).map(sorted)
+)
 def test_stitching_returns_every_frame_once_and_in_place(length, overlap, cuts):
     timing = Timing(sample_rate=100, window=40, frame=4, overlap=overlap)
     ramp = np.arange(1, length + 1, dtype=np.float32)
     windows = list(cut_windows(np.split(ramp, cuts), timing))
-    stitched = np.concatenate(list(stitch((window, window.samples[::4, None]) for window in windows)))
+    stitched = np.concatenate(
+        list(stitch((window, window.samples[::4, None]) for window in windows))
+    )
     np.testing.assert_array_equal(stitched[:, 0], ramp[::4])
     assert (len(windows) == 1) == (length <= 40)
 
@@ -57,7 +61,11 @@ def test_memory_does_not_grow_with_the_recording(tmp_path):
 
     def peak(seconds):
         path = write_click(tmp_path / f"{seconds}.flac", 16_000, seconds, 61)
-        return int(run_python(code, "detect", path, "--model", model, "--postprocess", "median").split()[-1])
+        return int(
+            run_python(code, "detect", path, "--model", model, "--postprocess", "median").split()[
+                -1
+            ]
+        )
 
     assert peak(7200) < 1.2 * peak(120)
 
@@ -67,7 +75,9 @@ def test_a_file_and_its_samples_give_the_same_events(energy_model, tmp_path):
     detector = harken.load(energy_model)
     (event,) = detector.detect(write_audio(tmp_path / "a.wav", samples, 44_100))
     assert [event] == detector.detect(samples, sample_rate=44_100)
-    assert (event.onset, event.offset, event.confidence) == pytest.approx((8.5, 19.5, 0.354), abs=0.002)
+    assert (event.onset, event.offset, event.confidence) == pytest.approx(
+        (8.5, 19.5, 0.354), abs=0.002
+    )
 
 
 def test_scores_end_with_the_recording(energy_model):
@@ -102,18 +112,28 @@ def test_a_bad_file_costs_no_good_one(cli, energy_model, tmp_path):
     (tmp_path / "a/broken.wav").touch()
     outcome = cli("detect", tmp_path / "a", tmp_path / "b/x.wav", "--model", energy_model)
     assert outcome.status == 1
-    assert outcome.out == HEADER + "a/x.wav\t0.500\t1.000\tloud\t0.354\nb/x.wav\t0.500\t1.000\tloud\t0.354\n"
+    assert (
+        outcome.out
+        == HEADER + "a/x.wav\t0.500\t1.000\tloud\t0.354\nb/x.wav\t0.500\t1.000\tloud\t0.354\n"
+    )
 
 
 def test_output_replaces_earlier_results_and_nothing_else(cli, energy_model, tmp_path):
     audio = write_audio(tmp_path / "a.wav", burst(2, 0.5, 1), 16_000)
     (tmp_path / "a.tsv").write_text("filename\tonset\toffset\tevent_label\na.wav\t0\t1\tdog\n")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for option, target in (("--output", audio), ("--output", tmp_path / "a.tsv"), ("--scores", tmp_path)):
+    for option, target in (
+        ("--output", audio),
+        ("--output", tmp_path / "a.tsv"),
+        ("--scores", tmp_path),
+    ):
         assert cli("detect", audio, "--model", energy_model, option, target).status == 1
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     for _ in range(2):
-        assert cli("detect", audio, "--model", energy_model, "--output", tmp_path / "new.tsv").status == 0
+        assert (
+            cli("detect", audio, "--model", energy_model, "--output", tmp_path / "new.tsv").status
+            == 0
+        )
 
 
 @pytest.mark.parametrize(
@@ -135,14 +155,17 @@ def test_wrong_usage_exits_with_2(options, cause, cli, energy_model):
 def test_classes_and_threshold_narrow_the_result(cli, tmp_path):
     model = write_energy_model(tmp_path / "model", ["a", "b", "=c"])
     audio = write_audio(tmp_path / "x.wav", burst(2, 0.5, 1), 16_000)
-    assert [row[3] for row in cli("detect", audio, "--model", model, "--classes", "=c", "a").rows] == ["'=c", "a"]
+    assert [
+        row[3] for row in cli("detect", audio, "--model", model, "--classes", "=c", "a").rows
+    ] == ["'=c", "a"]
     assert cli("detect", audio, "--model", model, "--threshold", "0.5").out == HEADER
 
 
 def test_unusable_models_are_explained(cli, energy_model, tmp_path):
     assert "did you mean 'everyday'" in cli("detect", "--example", "--model", "evryday").err
     assert (
-        "runs only on the onnx engine" in cli("detect", "--example", "--model", energy_model, "--engine", "torch").err
+        "runs only on the onnx engine"
+        in cli("detect", "--example", "--model", energy_model, "--engine", "torch").err
     )
     model = shutil.copytree(energy_model, tmp_path / "model")
     (model / "model.onnx").write_bytes(b"cut short")

@@ -22,16 +22,24 @@ def test_weights_recover_the_mixture_that_made_the_labels():
 def labelled(tmp_path):
     for index in range(3):
         write_audio(
-            tmp_path / f"set/{index}.wav", burst(25, 2 + 7 * index, 6 + 7 * index) + 0.02 * burst(25, 0, 25), 16_000
+            tmp_path / f"set/{index}.wav",
+            burst(25, 2 + 7 * index, 6 + 7 * index) + 0.02 * burst(25, 0, 25),
+            16_000,
         )
         (tmp_path / f"set/{index}.txt").write_text(f"{2 + 7 * index}\t{6 + 7 * index}\tloud\n")
     return tmp_path / "set"
 
 
 def test_members_of_different_rates_make_an_ordinary_model(labelled, cli, tmp_path):
-    members = [write_energy_model(tmp_path / "coarse", timing=COARSE), write_energy_model(tmp_path / "fine")]
+    members = [
+        write_energy_model(tmp_path / "coarse", timing=COARSE),
+        write_energy_model(tmp_path / "fine"),
+    ]
     coarse, fine = (harken.load(member).score(labelled / "1.wav") for member in members)
-    assert cli("ensemble", *members, "--reference", labelled, "--output", tmp_path / "both").status == 0
+    assert (
+        cli("ensemble", *members, "--reference", labelled, "--output", tmp_path / "both").status
+        == 0
+    )
     for member in members:
         shutil.rmtree(member)
 
@@ -41,16 +49,32 @@ def test_members_of_different_rates_make_an_ordinary_model(labelled, cli, tmp_pa
     np.testing.assert_array_equal(scores.times, fine.times)
     held = coarse.values[np.minimum((np.arange(1250) * 20 + 10) // 64, len(coarse.values) - 1)]
     np.testing.assert_allclose(
-        scores.values, np.dot(np.stack([held, fine.values], axis=-1), both.description.members), atol=1e-6
+        scores.values,
+        np.dot(np.stack([held, fine.values], axis=-1), both.description.members),
+        atol=1e-6,
     )
     assert (
-        cli("tune", "--model", tmp_path / "both", "--reference", labelled, "--output", tmp_path / "tuned").status == 0
+        cli(
+            "tune",
+            "--model",
+            tmp_path / "both",
+            "--reference",
+            labelled,
+            "--output",
+            tmp_path / "tuned",
+        ).status
+        == 0
     )
     assert harken.evaluate(labelled, model=tmp_path / "tuned").event_f1 == 1
 
 
 def test_members_need_the_same_classes(labelled, cli, energy_model, tmp_path):
     other = write_energy_model(tmp_path / "other", ["loud", "soft"])
-    outcome = cli("ensemble", energy_model, other, "--reference", labelled, "--output", tmp_path / "both")
+    outcome = cli(
+        "ensemble", energy_model, other, "--reference", labelled, "--output", tmp_path / "both"
+    )
     assert (outcome.status, "'soft'" in outcome.err) == (1, True)
-    assert cli("ensemble", energy_model, "--reference", labelled, "--output", tmp_path / "both").status == 2
+    assert (
+        cli("ensemble", energy_model, "--reference", labelled, "--output", tmp_path / "both").status
+        == 2
+    )

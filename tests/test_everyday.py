@@ -10,7 +10,14 @@ from harken.api.models import BUNDLED
 from harken.audio import stream
 
 RATE = 48_000
-SOUNDS = [("rooster", 0.5), ("speech", 3.0), ("crow", 6.6), ("crow", 7.4), ("cat", 9.2), ("laughing", 11.5)]
+SOUNDS = [
+    ("rooster", 0.5),
+    ("speech", 3.0),
+    ("crow", 6.6),
+    ("crow", 7.4),
+    ("cat", 9.2),
+    ("laughing", 11.5),
+]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +42,9 @@ def test_the_example_s_sounds_are_found_without_torch():
 def test_evaluating_needs_no_torch(tmp_path):
     (tmp_path / "a.tsv").write_text("filename\tonset\toffset\tevent_label\na.wav\t0\t1\tdog\n")
     code = "import sys; from harken.cli import run; run(sys.argv[1:]); assert 'torch' not in sys.modules"
-    assert "1.000" in run_python(code, "evaluate", "--reference", tmp_path / "a.tsv", "--events", tmp_path / "a.tsv")
+    assert "1.000" in run_python(
+        code, "evaluate", "--reference", tmp_path / "a.tsv", "--events", tmp_path / "a.tsv"
+    )
 
 
 def test_the_bundle_is_small():
@@ -73,19 +82,37 @@ def write_video(path, samples):
 @pytest.mark.parametrize(
     ("suffix", "codec", "channels"),
     [
-        *(("wav", codec, channels) for codec in ("pcm_s16le", "pcm_s24le", "pcm_f32le") for channels in (1, 2, 6)),
-        *(("flac", "flac", 2), ("mp3", "mp3", 2), ("ogg", "libopus", 1), ("m4a", "aac", 1), ("mp4", None, 1)),
+        *(
+            ("wav", codec, channels)
+            for codec in ("pcm_s16le", "pcm_s24le", "pcm_f32le")
+            for channels in (1, 2, 6)
+        ),
+        *(
+            ("flac", "flac", 2),
+            ("mp3", "mp3", 2),
+            ("ogg", "libopus", 1),
+            ("m4a", "aac", 1),
+            ("mp4", None, 1),
+        ),
     ],
 )
-def test_every_format_gives_the_same_loud_events(suffix, codec, channels, detector, example, tmp_path):
+def test_every_format_gives_the_same_loud_events(
+    suffix, codec, channels, detector, example, tmp_path
+):
     path = tmp_path / f"a.{suffix}"
-    path = write_audio(path, np.tile(example[:, None], channels), RATE, codec) if codec else write_video(path, example)
+    path = (
+        write_audio(path, np.tile(example[:, None], channels), RATE, codec)
+        if codec
+        else write_video(path, example)
+    )
     found, expected = (
         [event for event in events if event.confidence > 0.7]
         for events in (detector.detect(path), detector.detect(harken.EXAMPLE))
     )
     assert [event.label for event in found] == [label for label, _ in SOUNDS]
-    moves = np.subtract(*([(event.onset, event.offset) for event in events] for events in (found, expected)))
+    moves = np.subtract(
+        *([(event.onset, event.offset) for event in events] for events in (found, expected))
+    )
     # A lossy codec can move a sound's soft edge by two frames. A delay that was left in would move them all.
     assert np.abs(moves).max() < (0.05 if suffix in ("wav", "flac") else 0.09)
     assert np.median(moves) == pytest.approx(0, abs=0.01)
@@ -93,7 +120,9 @@ def test_every_format_gives_the_same_loud_events(suffix, codec, channels, detect
 
 def test_scores_do_not_depend_on_the_thread_count(example):
     # Long enough that its later windows run side by side.
-    one, three = (harken.load(threads=threads).score(np.tile(example, 6), RATE).values for threads in (1, 3))
+    one, three = (
+        harken.load(threads=threads).score(np.tile(example, 6), RATE).values for threads in (1, 3)
+    )
     np.testing.assert_array_equal(one, three)
 
 
@@ -101,7 +130,9 @@ def test_scores_do_not_depend_on_the_files_beside(example, tmp_path):
     for name, gain in (("a", 1), ("b", 0.01), ("c", 0.3)):
         write_audio(tmp_path / f"audio/{name}.wav", gain * example, RATE)
     harken.detect(tmp_path / "audio", tmp_path / "all.tsv", scores=tmp_path / "together", threads=2)
-    harken.detect(tmp_path / "audio/b.wav", tmp_path / "one.tsv", scores=tmp_path / "alone", threads=2)
+    harken.detect(
+        tmp_path / "audio/b.wav", tmp_path / "one.tsv", scores=tmp_path / "alone", threads=2
+    )
     assert (tmp_path / "together/b.tsv").read_bytes() == (tmp_path / "alone/b.tsv").read_bytes()
 
 
@@ -115,7 +146,9 @@ def test_every_sound_is_announced_within_two_seconds_of_audio(detector, example)
             yield block
 
     announced = [
-        (item.label, heard) for item in detector.stream(blocks(), RATE, onsets=True) if isinstance(item, harken.Onset)
+        (item.label, heard)
+        for item in detector.stream(blocks(), RATE, onsets=True)
+        if isinstance(item, harken.Onset)
     ]
     for label, onset in SOUNDS:
         assert any(name == label and onset < when < onset + 2 for name, when in announced), label
@@ -124,8 +157,15 @@ def test_every_sound_is_announced_within_two_seconds_of_audio(detector, example)
 @pytest.mark.parametrize("level", [-70, -40, -6])
 @pytest.mark.parametrize("kind", ["white", "brown", "mains"])
 def test_noise_and_hum_give_no_events(kind, level, detector):
-    white, phase = np.random.default_rng(1).standard_normal(20 * 16_000), np.arange(20 * 16_000) * np.pi / 160
-    noise = {"white": white, "brown": white.cumsum(), "mains": np.sin(phase) + 0.3 * np.sin(3 * phase)}[kind]
+    white, phase = (
+        np.random.default_rng(1).standard_normal(20 * 16_000),
+        np.arange(20 * 16_000) * np.pi / 160,
+    )
+    noise = {
+        "white": white,
+        "brown": white.cumsum(),
+        "mains": np.sin(phase) + 0.3 * np.sin(3 * phase),
+    }[kind]
     samples = np.round(noise * 32767 * 10 ** (level / 20) / np.abs(noise).max()).astype(np.int16)
     assert detector.detect(samples, 16_000) == []
 
@@ -137,7 +177,11 @@ def test_twenty_decibels_less_changes_no_event(detector, example):
 
 
 def test_info(cli):
-    assert [line.split()[0] for line in cli("info").out.splitlines()] == ["everyday", "audioset", "audioset-small"]
+    assert [line.split()[0] for line in cli("info").out.splitlines()] == [
+        "everyday",
+        "audioset",
+        "audioset-small",
+    ]
     shown = cli("info", "everyday").out
     assert all(fact in shown for fact in ("CC BY-NC 3.0", "ESC-50", "fold 4", "vacuum_cleaner"))
     assert "did you mean 'audioset'" in cli("info", "audiset").err

@@ -27,20 +27,28 @@ def written(format, *recordings):
 
 @pytest.mark.parametrize("format", ["tsv", "csv", "json", "audacity", "raven", "labelstudio"])
 @given(
-    recordings=st.dictionaries(words, st.lists(st.tuples(words, spans), min_size=1, max_size=3), min_size=1, max_size=2)
+    recordings=st.dictionaries(
+        words, st.lists(st.tuples(words, spans), min_size=1, max_size=3), min_size=1, max_size=2
+    )
 )
 def test_what_is_written_reads_back(format, recordings, tmp_path_factory):
     events = {
         f"{name}.wav": [
-            Event(label, start / 1e6, (start + length) / 1e6, score / 1000) for label, (start, length, score) in rows
+            Event(label, start / 1e6, (start + length) / 1e6, score / 1000)
+            for label, (start, length, score) in rows
         ]
         for name, rows in recordings.items()
     }
     if format == "audacity":
-        events = {"a": [Event(each.label, each.onset, each.offset) for each in next(iter(events.values()))]}
+        events = {
+            "a": [
+                Event(each.label, each.onset, each.offset) for each in next(iter(events.values()))
+            ]
+        }
     path = tmp_path_factory.getbasetemp() / f"a{FORMATS[format].suffix}"
     path.write_text(
-        written(format, *(Detected(name, found, 2000.0) for name, found in events.items())), encoding="utf-8"
+        written(format, *(Detected(name, found, 2000.0) for name, found in events.items())),
+        encoding="utf-8",
     )
     if format in ("audacity", "raven"):  # Neither program can quote a tab.
         events = {
@@ -68,22 +76,39 @@ def test_subtitles():
 
 
 def test_raven_times_run_along_all_files():
-    table = written("raven", Detected("a.wav", [], 600.0), Detected("b.wav", [Event("wren", 12, 13.5)], 60.0))
+    table = written(
+        "raven", Detected("a.wav", [], 600.0), Detected("b.wav", [Event("wren", 12, 13.5)], 60.0)
+    )
     (row,) = csv.DictReader(io.StringIO(table), delimiter="\t")
-    assert [float(row[name]) for name in ("Begin Time (s)", "End Time (s)", "File Offset (s)")] == [612, 613.5, 12]
+    assert [float(row[name]) for name in ("Begin Time (s)", "End Time (s)", "File Offset (s)")] == [
+        612,
+        613.5,
+        12,
+    ]
 
 
 def test_label_studio_gets_predictions_which_are_no_ground_truth(tmp_path):
     (tmp_path / "a.json").write_text(
-        written("labelstudio", Detected("a.wav", [Event("dog", 1, 2, 0.5)], 60.0), Detected("b.wav", []))
+        written(
+            "labelstudio", Detected("a.wav", [Event("dog", 1, 2, 0.5)], 60.0), Detected("b.wav", [])
+        )
     )
     first, second = json.loads((tmp_path / "a.json").read_text())
-    assert (first["data"], first["predictions"][0]["score"], second["predictions"][0]["result"]) == (
+    assert (
+        first["data"],
+        first["predictions"][0]["score"],
+        second["predictions"][0]["result"],
+    ) == (
         {"audio": "a.wav"},
         0.5,
         [],
     )
-    assert first["predictions"][0]["result"][0]["value"] == {"start": 1, "end": 2, "channel": 0, "labels": ["dog"]}
+    assert first["predictions"][0]["result"][0]["value"] == {
+        "start": 1,
+        "end": 2,
+        "channel": 0,
+        "labels": ["dog"],
+    }
     assert read_labels(tmp_path / "a.json").events == {}
 
 

@@ -29,12 +29,16 @@ CLEAN = {
 AS_SAVED = {
     "clean": lambda text: text,
     "commas": lambda text: text.replace("\t", ","),
-    "semicolons and decimal commas": lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text).replace("\t", ";"),
+    "semicolons and decimal commas": lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text).replace(
+        "\t", ";"
+    ),
     "decimal commas": lambda text: re.sub(r"(\d)\.(\d)", r"\1,\2", text),
     "Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n").rstrip(),
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\t\t\n\n"),
     "a title": lambda text: "Sounds in the yard, May 2026\n\n" + text,
-    "upper-case header": lambda text: re.sub(r"^(?!yard)[a-zA-Z].*", lambda line: line[0].upper(), text, count=1),
+    "upper-case header": lambda text: re.sub(
+        r"^(?!yard)[a-zA-Z].*", lambda line: line[0].upper(), text, count=1
+    ),
     "quotes": lambda text: re.sub(r"[^\t\n]+", r'"\g<0>"', text),
 }
 
@@ -93,14 +97,26 @@ def test_weak_labels(tmp_path):
         ("1\t2\tdog\n3\tsoon\tcat\n", r"yard\.txt:2: expected an onset"),
         ("1\tsoon\tdog\n3\t4\tcat\n", r"yard\.txt:1: expected an onset"),
         ("n/a\t2\tdog\n3\t4\tcat\n", r"yard\.txt:1: expected an onset"),
-        ("filename\tevent_labels\na.wav\tdog\nChecked in May\n", r"yard\.txt:3: 'Checked in May' is neither"),
+        (
+            "filename\tevent_labels\na.wav\tdog\nChecked in May\n",
+            r"yard\.txt:3: 'Checked in May' is neither",
+        ),
         ("4.5\tclick\n", r"yard\.txt:1: 'click' has no length"),
         ("onset,offset,event_label\n1,5,2,5,dog\n", r"yard\.txt:2: has more fields"),
         ('onset\toffset\tevent_label\n1\t2\t"dog\n3\t4\tcat\n', r"yard\.txt:2: a quotation mark"),
-        ("onset\toffset\tevent_label\n0:01\t0:02\tdog\n", r"yard\.txt:2: the onset '0:01' is not a plain number"),
+        (
+            "onset\toffset\tevent_label\n0:01\t0:02\tdog\n",
+            r"yard\.txt:2: the onset '0:01' is not a plain number",
+        ),
         ("onset\toffset\tspecies\n1\t2\tdog\n", r"yard\.txt:1: .*--label-column"),
-        (f"{RAVEN}\tSpecies\tCall\n1\tv\t1\t2\t3\t0\t9\twren\tsong\n", r"yard\.txt:1: .*Species, Call.*--label-column"),
-        (f"{RAVEN}\tBegin File\n1\tv\t1\t2\t3\t0\t9\ta.wav\n2\tv\t1\t62\t63\t0\t9\tb.wav\n", "File Offset"),
+        (
+            f"{RAVEN}\tSpecies\tCall\n1\tv\t1\t2\t3\t0\t9\twren\tsong\n",
+            r"yard\.txt:1: .*Species, Call.*--label-column",
+        ),
+        (
+            f"{RAVEN}\tBegin File\n1\tv\t1\t2\t3\t0\t9\ta.wav\n2\tv\t1\t62\t63\t0\t9\tb.wav\n",
+            "File Offset",
+        ),
         ("Dear diary\n", "is not a label file"),
         ('[{"data": ', r"yard\.txt:1: is not valid JSON"),
         ("1\t2\tdog\n".encode("utf-16"), "save it again as UTF-8"),
@@ -114,32 +130,57 @@ def test_what_is_ambiguous_or_wrong_is_explained(text, message, tmp_path):
 def test_the_label_column_can_be_named(tmp_path):
     text = f"{RAVEN}\tSpecies\tCall\n1\tv\t1\t2\t3\t9000\t12000\twren\tsong\n"
     labels = read(tmp_path, text, label_column="call")
-    assert (labels.events, labels.bands) == ({"yard": [Event("song", 2, 3)]}, {"yard": [(9000, 12000)]})
+    assert (labels.events, labels.bands) == (
+        {"yard": [Event("song", 2, 3)]},
+        {"yard": [(9000, 12000)]},
+    )
 
 
 def annotation(person, *labels, cancelled=False):
-    regions = [{"type": "labels", "value": {"start": 1.5, "end": 2.25, "labels": list(labels)}}] * bool(labels)
-    return {"completed_by": person, "was_cancelled": cancelled, "result": [*regions, {"type": "choices", "value": {}}]}
+    regions = [
+        {"type": "labels", "value": {"start": 1.5, "end": 2.25, "labels": list(labels)}}
+    ] * bool(labels)
+    return {
+        "completed_by": person,
+        "was_cancelled": cancelled,
+        "result": [*regions, {"type": "choices", "value": {}}],
+    }
 
 
 def test_label_studio_keeps_empty_and_unannotated_apart(tmp_path):
     tasks = [
-        {"data": {"audio": "/data/upload/2/0a1b2c3d-yard.wav"}, "annotations": [annotation(1, "dog", "cat")]},
-        {"data": {"sound": "/data/local-files/?d=far%20away/empty.wav"}, "annotations": [annotation(1)]},
+        {
+            "data": {"audio": "/data/upload/2/0a1b2c3d-yard.wav"},
+            "annotations": [annotation(1, "dog", "cat")],
+        },
+        {
+            "data": {"sound": "/data/local-files/?d=far%20away/empty.wav"},
+            "annotations": [annotation(1)],
+        },
         {"data": {"audio": "skipped.wav"}, "annotations": [annotation(1, cancelled=True)]},
-        {"data": {"audio": "guessed.wav"}, "annotations": [], "predictions": [annotation(1, "dog")]},
+        {
+            "data": {"audio": "guessed.wav"},
+            "annotations": [],
+            "predictions": [annotation(1, "dog")],
+        },
         {"audio": "flat.wav", "annotator": 1, "label": [{"start": 1, "end": 2, "labels": ["owl"]}]},
     ]
     (tmp_path / "export.json").write_text(json.dumps(tasks))
     for name in ("yard", "empty", "skipped", "guessed", "flat"):
         write_audio(tmp_path / f"{name}.wav", tone(0.1, 8000), 8000)
-    found = {recording.path.stem: recording.classes for recording in read_set(tmp_path / "export.json")}
+    found = {
+        recording.path.stem: recording.classes for recording in read_set(tmp_path / "export.json")
+    }
     assert found == {"yard": {"dog", "cat"}, "empty": set(), "flat": {"owl"}}
 
 
 def test_annotators_are_never_pooled(tmp_path):
-    text = json.dumps([{"data": {"audio": "a.wav"}, "annotations": [annotation(1, "dog"), annotation(7, "cat")]}])
-    with pytest.raises(LabelError, match=r"task 1: 'a\.wav' has 2 annotations, by 1, 7.*--annotator"):
+    text = json.dumps(
+        [{"data": {"audio": "a.wav"}, "annotations": [annotation(1, "dog"), annotation(7, "cat")]}]
+    )
+    with pytest.raises(
+        LabelError, match=r"task 1: 'a\.wav' has 2 annotations, by 1, 7.*--annotator"
+    ):
         read(tmp_path, text)
     assert read(tmp_path, text, annotator="7").events == {"a.wav": [Event("cat", 1.5, 2.25)]}
 
@@ -155,7 +196,10 @@ def test_a_folder_keeps_empty_and_unannotated_apart(tmp_path):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    found = {recording.path.relative_to(tmp_path).as_posix(): recording.events for recording in read_set(tmp_path)}
+    found = {
+        recording.path.relative_to(tmp_path).as_posix(): recording.events
+        for recording in read_set(tmp_path)
+    }
     assert found == {
         "a.wav": (Event("dog", 1, 2),),
         "a.b.wav": (),
@@ -179,7 +223,14 @@ def test_audioset_ids_find_their_audio_and_their_names(tmp_path):
 @needs_shared
 @pytest.mark.parametrize(
     ("pattern", "count"),
-    [("MSD*", 10), ("raven*", 1), ("Empty*", 0), ("Recording*", 6), ("spinetail*", 18), ("100*", 77)],
+    [
+        ("MSD*", 10),
+        ("raven*", 1),
+        ("Empty*", 0),
+        ("Recording*", 6),
+        ("spinetail*", 18),
+        ("100*", 77),
+    ],
 )
 def test_real_files(pattern, count):
     (events,) = read_labels(next((SHARED / "labels").glob(pattern))).events.values()

@@ -20,7 +20,11 @@ PCM = (SAMPLES * 32767).astype("<i2").tobytes()
 def test_a_stream_gives_the_events_of_the_whole_recording(postprocess, onsets, energy_model):
     detector = harken.load(energy_model).using(postprocess=postprocess)
     blocks = np.split(SAMPLES, np.sort(np.random.default_rng(0).integers(len(SAMPLES), size=200)))
-    events = [item for item in detector.stream(blocks, RATE, onsets=onsets) if isinstance(item, harken.Event)]
+    events = [
+        item
+        for item in detector.stream(blocks, RATE, onsets=onsets)
+        if isinstance(item, harken.Event)
+    ]
     assert sorted(events, key=lambda event: event.onset) == detector.detect(SAMPLES, RATE)
     assert len(events) >= 3
 
@@ -33,7 +37,9 @@ def test_each_onset_is_announced_once_and_at_once(energy_model):
             fed.append(start / RATE + 0.1)
             yield SAMPLES[start : start + RATE // 10]
 
-    items = [(item, fed[-1]) for item in harken.load(energy_model).stream(blocks(), RATE, onsets=True)]
+    items = [
+        (item, fed[-1]) for item in harken.load(energy_model).stream(blocks(), RATE, onsets=True)
+    ]
     onsets = [(item.onset, heard) for item, heard in items if isinstance(item, harken.Onset)]
     assert [onset for onset, _ in onsets] == pytest.approx([0.5, 8, 31], abs=0.03)
     assert all(heard - onset < 0.75 for onset, heard in onsets)
@@ -46,13 +52,18 @@ def test_a_failure_in_a_stream_reaches_the_caller(energy_model):
 
 def piped(model, *options):
     command = [sys.executable, "-m", "harken", "detect", "-", "--model", model, *options]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
 
 
 @pytest.mark.parametrize("kind", ["raw", "wav", "flac"])
 def test_a_pipe_gives_the_events_of_the_file(kind, cli, energy_model, tmp_path):
     path = write_audio(
-        tmp_path / f"a.{kind.replace('raw', 'wav')}", SAMPLES, RATE, "flac" if kind == "flac" else "pcm_s16le"
+        tmp_path / f"a.{kind.replace('raw', 'wav')}",
+        SAMPLES,
+        RATE,
+        "flac" if kind == "flac" else "pcm_s16le",
     )
     data = path.read_bytes()
     if kind == "wav":
@@ -60,11 +71,15 @@ def test_a_pipe_gives_the_events_of_the_file(kind, cli, energy_model, tmp_path):
     with piped(energy_model, *["--rate", str(RATE)] * (kind == "raw")) as process:
         out, err = process.communicate(PCM if kind == "raw" else data)
     assert (process.returncode, err) == (0, b"")
-    assert out.decode() == cli("detect", path, "--model", energy_model).out.replace(path.name, "stdin")
+    assert out.decode() == cli("detect", path, "--model", energy_model).out.replace(
+        path.name, "stdin"
+    )
 
 
 @pytest.mark.parametrize("header", [False, True], ids=["raw", "wav"])
-def test_results_come_while_the_pipe_is_open_and_ctrl_c_brings_the_rest(header, energy_model, tmp_path):
+def test_results_come_while_the_pipe_is_open_and_ctrl_c_brings_the_rest(
+    header, energy_model, tmp_path
+):
     wav = write_audio(tmp_path / "a.wav", SAMPLES, RATE, "pcm_s16le").read_bytes()
     with piped(energy_model, "--onsets", *["--rate", str(RATE)] * (not header)) as process:
         watchdog = threading.Timer(60, process.kill)
@@ -75,7 +90,11 @@ def test_results_come_while_the_pipe_is_open_and_ctrl_c_brings_the_rest(header, 
             process.stdin.flush()
             return process.stdout.readline().decode().split("\t")[1:4]
 
-        assert row_after(wav[: len(wav) - len(PCM)] * header + PCM[: 3 * RATE]) == ["onset", "offset", "event_label"]
+        assert row_after(wav[: len(wav) - len(PCM)] * header + PCM[: 3 * RATE]) == [
+            "onset",
+            "offset",
+            "event_label",
+        ]
         assert row_after(b"") == ["0.500", "", "loud"]
         assert row_after(PCM[3 * RATE : 18 * RATE]) == ["8.000", "", "loud"]
         process.send_signal(signal.SIGINT)

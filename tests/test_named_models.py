@@ -58,7 +58,8 @@ def test_a_named_model_is_fetched_and_converted_once(server, cli, tmp_path):
 
 def test_a_file_with_the_recorded_hash_gives_no_warning(server, cli, monkeypatch):
     tensors = {
-        name.replace("model.model.", "model.beats."): tensor for name, tensor in published_small("beats-strong").items()
+        name.replace("model.model.", "model.beats."): tensor
+        for name, tensor in published_small("beats-strong").items()
     }
     server.body = as_file(tensors)
     release = models.RELEASES["audioset"]._replace(sha256=hashlib.sha256(server.body).hexdigest())
@@ -68,9 +69,12 @@ def test_a_file_with_the_recorded_hash_gives_no_warning(server, cli, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("body", "missing", "cause"), [(None, 0, "404"), (b"half", 4, "download failed"), (b"<html>", 0, "is damaged")]
+    ("body", "missing", "cause"),
+    [(None, 0, "404"), (b"half", 4, "download failed"), (b"<html>", 0, "is damaged")],
 )
-def test_a_failed_download_leaves_nothing_and_says_what_to_do(body, missing, cause, server, cli, tmp_path):
+def test_a_failed_download_leaves_nothing_and_says_what_to_do(
+    body, missing, cause, server, cli, tmp_path
+):
     server.body, server.missing = body, missing
     outcome = cli("detect", "--example", "--model", "audioset")
     message = outcome.err.splitlines()[-1]

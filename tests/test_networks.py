@@ -18,7 +18,9 @@ from harken.networks.trainable import Pass
 def test_position_logits_of_a_constant_input_depend_on_distance_alone(frames):
     torch.manual_seed(0)
     attention = RelativeAttention(width=16, heads=2, frames=frames)
-    logits = torch.cat(list(attention.position_logits(torch.randn(3, 1, 16).expand(-1, frames, -1))), dim=2)
+    logits = torch.cat(
+        list(attention.position_logits(torch.randn(3, 1, 16).expand(-1, frames, -1))), dim=2
+    )
     torch.testing.assert_close(logits[..., 1:, 1:], logits[..., :-1, :-1])
     by_distance = torch.cat([logits[0, 0, 1:, 0], logits[0, 0, 0]])
     assert len(by_distance.unique()) == 2 * frames - 1
@@ -90,10 +92,14 @@ def test_every_parameter_is_in_one_part():
     assert sorted(grouped) == sorted(map(id, network.parameters()))
 
 
-@pytest.mark.parametrize(("window", "step"), [(5.12, 0.31), (5.12, 0.49), (3.0, 3.0), (4.0, 3.5), (20.0, 1.0)])
+@pytest.mark.parametrize(
+    ("window", "step"), [(5.12, 0.31), (5.12, 0.49), (3.0, 3.0), (4.0, 3.5), (20.0, 1.0)]
+)
 def test_local_windows_put_each_frame_back_where_it_came_from(window, step):
     mel = torch.arange(2000.0).reshape(2, 1, 1000)
-    torch.testing.assert_close(local_features(mel, lambda part: part.mT, Fusion(window=window, step=step), 1), mel.mT)
+    torch.testing.assert_close(
+        local_features(mel, lambda part: part.mT, Fusion(window=window, step=step), 1), mel.mT
+    )
 
 
 @pytest.mark.parametrize(("cover", "uncovered"), [(True, 0), (False, 14)])
@@ -126,16 +132,22 @@ def test_the_level_does_not_matter_until_the_gain_runs_out():
     network, waveform = tiny_network(most_gain=40).eval(), torch.rand(1, 32_000) - 0.5
     loud, soft, faint = (network.prepare(gain * waveform) for gain in (1, 0.03, 0.002))
     torch.testing.assert_close(soft, loud, atol=1e-3, rtol=0)
-    assert (loud - faint).mean() == pytest.approx(20 * network.encoder.front_end.units_per_decibel, abs=0.01)
+    assert (loud - faint).mean() == pytest.approx(
+        20 * network.encoder.front_end.units_per_decibel, abs=0.01
+    )
 
 
-@pytest.mark.parametrize(("rate", "size", "hop"), [(16_000, 2048, 256), (32_000, 1024, 512), (16_000, 402, 100)])
+@pytest.mark.parametrize(
+    ("rate", "size", "hop"), [(16_000, 2048, 256), (32_000, 1024, 512), (16_000, 402, 100)]
+)
 def test_the_split_transform_is_the_fourier_transform(rate, size, hop):
     waveform, front_end = torch.randn(2, 5003), frontends.CrnnFrontEnd(rate, size, hop, bands=20)
     spectra = torch.stft(waveform, size, hop, window=front_end.window, return_complex=True).abs()
     corners = 700 * torch.linspace(0, np.log1p(8000 / 700), 22).expm1()
     filters = frontends._triangles(torch.arange(size // 2 + 1) * (rate / size), corners)
-    torch.testing.assert_close(front_end(waveform), 20 * (filters @ spectra).log10(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        front_end(waveform), 20 * (filters @ spectra).log10(), atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("clips_of_bias", [1, 3])

@@ -37,7 +37,10 @@ def mixed_batch(annotated=None):
         {},
         {},
     ]
-    examples = [Example(clip, **facts, annotated=annotated) for clip, facts in zip(noise, known, strict=True)]
+    examples = [
+        Example(clip, **facts, annotated=annotated)
+        for clip, facts in zip(noise, known, strict=True)
+    ]
     return Collator(CLASSES, TIMING, recipe.TargetSettings())(
         examples, ["strong"] * 2 + ["weak"] * 2 + ["unlabelled"] * 2
     )
@@ -45,19 +48,26 @@ def mixed_batch(annotated=None):
 
 def reconstruction(**settings):
     return MaskedReconstruction(
-        tiny_network(), recipe.Augmentation(), recipe.Reconstruction(kind="reconstruction", **settings)
+        tiny_network(),
+        recipe.Augmentation(),
+        recipe.Reconstruction(kind="reconstruction", **settings),
     )
 
 
 def mean_teacher(**settings):
     return MeanTeacher(
-        tiny_network(), recipe.Augmentation(), recipe.MeanTeacher(kind="mean-teacher", **settings), DESCRIPTION
+        tiny_network(),
+        recipe.Augmentation(),
+        recipe.MeanTeacher(kind="mean-teacher", **settings),
+        DESCRIPTION,
     )
 
 
 def confident(network=None, augmentation=None, **settings):
     settings = recipe.ConfidentMeanTeacher(kind="confident-mean-teacher", **settings)
-    return ConfidentMeanTeacher(network or tiny_network(), augmentation or recipe.Augmentation(), settings, DESCRIPTION)
+    return ConfidentMeanTeacher(
+        network or tiny_network(), augmentation or recipe.Augmentation(), settings, DESCRIPTION
+    )
 
 
 def test_the_context_network_sees_the_mask_in_every_clip_of_a_batch():
@@ -74,9 +84,14 @@ def test_the_context_network_sees_the_mask_in_every_clip_of_a_batch():
 def test_masked_frames_follow_the_80_10_10_rule():
     objective, features = reconstruction(), torch.randn(100, 100, 16)
     hidden, chosen = objective.hide(features)
-    kept, token = (hidden == features).all(dim=-1), (hidden == objective.head.mask_token).all(dim=-1)
+    kept, token = (
+        (hidden == features).all(dim=-1),
+        (hidden == objective.head.mask_token).all(dim=-1),
+    )
     assert kept[~chosen].all()
-    assert (token[chosen].float().mean(), kept[chosen].float().mean()) == pytest.approx((0.8, 0.1), abs=0.02)
+    assert (token[chosen].float().mean(), kept[chosen].float().mean()) == pytest.approx(
+        (0.8, 0.1), abs=0.02
+    )
 
 
 def test_the_reconstruction_loss_counts_masked_frames_only():
@@ -103,7 +118,9 @@ def test_the_teacher_gets_no_gradient_and_alone_fuses():
     objective, fused = mean_teacher(consistency=40, fusion=Fusion(window=1.0, step=0.5)), []
     for name in ("student", "teacher"):
         network = getattr(objective, name)
-        network.local_features = lambda *given, name=name, own=network.local_features: fused.append(name) or own(*given)
+        network.local_features = lambda *given, name=name, own=network.local_features: (
+            fused.append(name) or own(*given)
+        )
     objective.teacher.requires_grad_(True)  # Even then.
     objective(mixed_batch(), 1)["consistency"].backward()
     assert fused == ["teacher"]
@@ -153,27 +170,37 @@ def as_spectrogram(frames, spectra_per_frame):
 def test_time_shift_moves_audio_and_labels_together(spectra_per_frame):
     torch.manual_seed(0)
     frames = torch.rand(8, 50, 3)
-    mel, shifted = augment.time_shift(as_spectrogram(frames, spectra_per_frame), frames, 9, 2, spectra_per_frame)
+    mel, shifted = augment.time_shift(
+        as_spectrogram(frames, spectra_per_frame), frames, 9, 2, spectra_per_frame
+    )
     assert torch.equal(mel, as_spectrogram(shifted, spectra_per_frame))
     assert not torch.equal(shifted, frames)
 
 
 def test_mixup_blends_audio_and_labels_alike_and_only_within_a_kind():
     targets = mixed_batch().targets
-    identity = torch.eye(6)[:, :, None]  # After mixing, each row holds its clip's share of every clip.
+    identity = torch.eye(6)[
+        :, :, None
+    ]  # After mixing, each row holds its clip's share of every clip.
     blended = False
     for seed in range(10):
         torch.manual_seed(seed)
         mel, mixed = augment.mixup(identity, targets, (2.0, 2.0))
         shares = mel[:, :, 0]
-        torch.testing.assert_close(mixed.frames, torch.einsum("ij,jtc->itc", shares, targets.frames))
+        torch.testing.assert_close(
+            mixed.frames, torch.einsum("ij,jtc->itc", shares, targets.frames)
+        )
         torch.testing.assert_close(mixed.tags, shares @ targets.tags)
-        assert not shares[torch.block_diag(torch.ones(2, 2), torch.ones(2, 2), torch.eye(2)) == 0].any()
+        assert not shares[
+            torch.block_diag(torch.ones(2, 2), torch.ones(2, 2), torch.eye(2)) == 0
+        ].any()
         blended |= bool(shares[0, 1] and shares[2, 3])
     assert blended
 
 
-@pytest.mark.parametrize("front_end", [PasstFrontEnd(normalise_peak=False), WhisperFrontEnd(), KaldiFrontEnd()])
+@pytest.mark.parametrize(
+    "front_end", [PasstFrontEnd(normalise_peak=False), WhisperFrontEnd(), KaldiFrontEnd()]
+)
 def test_filter_augment_is_in_true_decibels(front_end):
     torch.manual_seed(0)
     noise = 10 * torch.randn(1, 16_000)
@@ -184,7 +211,9 @@ def test_filter_augment_is_in_true_decibels(front_end):
 def test_filter_augment_has_two_to_four_steps_of_at_least_four_bands():
     torch.manual_seed(0)
     widths = [
-        augment.filter_augment(torch.zeros(1, 128, 1), (-6, 6), 1).unique_consecutive(return_counts=True)[1]
+        augment.filter_augment(torch.zeros(1, 128, 1), (-6, 6), 1).unique_consecutive(
+            return_counts=True
+        )[1]
         for _ in range(200)
     ]
     assert {len(each) for each in widths} == {2, 3, 4}
@@ -200,9 +229,16 @@ def test_frequency_warp_moves_bands_by_no_more_than_its_limit():
 
 def test_an_event_marks_every_frame_that_it_touches():
     targets = frame_targets(
-        [Event("a", 0.03, 0.07), Event("b", 0.285, 0.291), Event("c", 0.99, 3.0)], CLASSES, 100, 0.01
+        [Event("a", 0.03, 0.07), Event("b", 0.285, 0.291), Event("c", 0.99, 3.0)],
+        CLASSES,
+        100,
+        0.01,
     )
-    assert [np.flatnonzero(column).tolist() for column in targets.T] == [[3, 4, 5, 6], [28, 29], [99]]
+    assert [np.flatnonzero(column).tolist() for column in targets.T] == [
+        [3, 4, 5, 6],
+        [28, 29],
+        [99],
+    ]
 
 
 def test_the_published_schedules():
@@ -218,7 +254,12 @@ def test_the_published_schedules():
 
 
 def test_quick_repeats_keep_a_gap_and_touching_events_do_not():
-    events = [Event("a", 0.0, 0.08), Event("a", 0.081, 0.16), Event("b", 0.0, 0.08), Event("b", 0.08, 0.16)]
+    events = [
+        Event("a", 0.0, 0.08),
+        Event("a", 0.081, 0.16),
+        Event("b", 0.0, 0.08),
+        Event("b", 0.08, 0.16),
+    ]
     targets = frame_targets(events, CLASSES, 16, 0.01, nearest=True, gap=2)
     assert (np.flatnonzero(targets[:, 0] == 0).tolist(), targets[:, 1].all()) == ([7, 8], True)
 
@@ -229,7 +270,9 @@ def test_soft_labels_stay_soft_and_the_highest_wins():
 
 
 TEACHER = Prediction(
-    frames=torch.tensor([[0.9, 0.2, 0.8, 0.5, 0.1], [0.9, 0.2, 0.8, 0.1, 0.1], [0.9, 0.9, 0.9, 0.9, 0.9]]).T[None],
+    frames=torch.tensor(
+        [[0.9, 0.2, 0.8, 0.5, 0.1], [0.9, 0.2, 0.8, 0.1, 0.1], [0.9, 0.9, 0.9, 0.9, 0.9]]
+    ).T[None],
     clip=torch.tensor([[0.8, 0.6, 0.5]]),
 )
 
@@ -246,17 +289,31 @@ def test_pseudo_labels_follow_equations_3_and_4():
     [
         ("none", 2, 1, 4, 11),
         ("positive", 0.8 + 0.6, 0, 0.8 * (0.9 + 0.8) + 0.6 * (0.9 + 0.2), 0),
-        ("both", 0.8 + 0.6, 0.5, 0.8 * (0.9 + 0.8) + 0.6 * (0.9 + 0.2), 11 - 0.8 * 0.8 - 0.6 * 1.0 - 0.5 * 4.5),
+        (
+            "both",
+            0.8 + 0.6,
+            0.5,
+            0.8 * (0.9 + 0.8) + 0.6 * (0.9 + 0.2),
+            11 - 0.8 * 0.8 - 0.6 * 1.0 - 0.5 * 4.5,
+        ),
     ],
 )
 @pytest.mark.parametrize("scale", [1, 0.05])
-def test_confident_losses_follow_equations_5_and_6(scale, weighting, clip_ones, clip_zeros, frame_ones, frame_zeros):
+def test_confident_losses_follow_equations_5_and_6(
+    scale, weighting, clip_ones, clip_zeros, frame_ones, frame_zeros
+):
     """The student says 0.25 everywhere, so a one costs ln 4 and a zero ln 4/3, each times its weight."""
     student = Prediction(torch.full((1, 5, 3), 0.25), torch.full((1, 3), 0.25))
     clip_loss = (clip_ones * math.log(4) + clip_zeros * math.log(4 / 3)) / 3
     frame_loss = (frame_ones * math.log(4) + frame_zeros * math.log(4 / 3)) / 15
-    for row, expected in ((0, 0), (2, frame_loss), (4, scale * clip_loss + frame_loss)):  # Strong, weak, unlabelled.
-        targets = mixed_batch().targets._make(field[row : row + 1] for field in mixed_batch().targets)
+    for row, expected in (
+        (0, 0),
+        (2, frame_loss),
+        (4, scale * clip_loss + frame_loss),
+    ):  # Strong, weak, unlabelled.
+        targets = mixed_batch().targets._make(
+            field[row : row + 1] for field in mixed_batch().targets
+        )
         objective = confident(weighting=weighting, clip_weight=scale)
         loss = objective.consistency(student, TEACHER, targets, targets.annotated)
         assert loss.item() == pytest.approx(expected, rel=1e-5)
@@ -265,7 +322,14 @@ def test_confident_losses_follow_equations_5_and_6(scale, weighting, clip_ones, 
 def tiny_crnn():
     torch.manual_seed(0)
     settings = CrnnSettings(
-        window=2, frame=0.02, spectrum=0.016, bands=16, channels=(4,) * 7, gru_width=4, exchanges=2, exchange_width=8
+        window=2,
+        frame=0.02,
+        spectrum=0.016,
+        bands=16,
+        channels=(4,) * 7,
+        gru_width=4,
+        exchanges=2,
+        exchange_width=8,
     )
     return Crnn(tiny_network().encoder.settings, settings, 3)
 
@@ -281,13 +345,18 @@ def test_a_class_that_a_set_does_not_annotate_touches_no_loss_or_gradient(build,
         settings = {"consistency": 2, "tag_strong_clips": True}
         objective = confident(network, augmentation, **settings)
         if kind == "mean-teacher":
-            objective = MeanTeacher(network, augmentation, recipe.MeanTeacher(kind=kind, **settings), DESCRIPTION)
+            objective = MeanTeacher(
+                network, augmentation, recipe.MeanTeacher(kind=kind, **settings), DESCRIPTION
+            )
         batch = mixed_batch(annotated={"a", "b"})
         batch.targets.frames[..., 2] = batch.targets.tags[..., 2] = unknown_target
         torch.manual_seed(1)
         loss = sum(objective(batch, 1).values())
         loss.backward()
-        return [loss, *(parameter.grad for parameter in network.parameters() if parameter.requires_grad)]
+        return [
+            loss,
+            *(parameter.grad for parameter in network.parameters() if parameter.requires_grad),
+        ]
 
     for changed in (outcome(1, 0), outcome(0, 3)):
         torch.testing.assert_close(changed, outcome(0, 0), rtol=0, atol=0)
@@ -297,7 +366,9 @@ def test_gradients_cross_both_ways_and_the_encoder_stays():
     network = tiny_crnn()
     objective = confident(network, consistency=1).train()
     before = {name: tensor.clone() for name, tensor in network.encoder.state_dict().items()}
-    optimiser = torch.optim.Adam([parameter for part in network.parts().values() for parameter in part], 1e-2)
+    optimiser = torch.optim.Adam(
+        [parameter for part in network.parts().values() for parameter in part], 1e-2
+    )
     for step in range(1, 4):
         optimiser.zero_grad()
         sum(objective(mixed_batch(), step).values()).backward()
@@ -331,5 +402,7 @@ def test_self_training_takes_classes_from_tags_and_times_from_the_teacher():
     torch.testing.assert_close(labels[5, :, 1], 0.002 + 0.198 * span)
 
     student = frames.clone().requires_grad_()
-    objective.consistency(Prediction(student, clip), Prediction(frames, clip), targets, targets.annotated).backward()
+    objective.consistency(
+        Prediction(student, clip), Prediction(frames, clip), targets, targets.annotated
+    ).backward()
     assert student.grad.flatten(1).any(dim=1).tolist()[:5] == [False, False, True, True, True]

@@ -24,7 +24,11 @@ def filtered_by_hand(column, length, method):
 
 @given(
     st.integers(1, 80),
-    st.lists(st.tuples(st.integers(1, 33), st.sampled_from(["median", "maximum"])), min_size=1, max_size=4),
+    st.lists(
+        st.tuples(st.integers(1, 33), st.sampled_from(["median", "maximum"])),
+        min_size=1,
+        max_size=4,
+    ),
     cuts,
 )
 def test_filters_on_any_split_of_a_stream_equal_the_definition(frames, filters, cuts):
@@ -32,16 +36,25 @@ def test_filters_on_any_split_of_a_stream_equal_the_definition(frames, filters, 
     rules = [Rule(method=method, length=length / 100) for length, method in filters]
     cleaned = np.concatenate(list(clean(np.split(scores, cuts), rules, 0.01)))
     for column, (length, method) in enumerate(filters):
-        np.testing.assert_array_equal(cleaned[:, column], filtered_by_hand(scores[:, column], length, method))
+        np.testing.assert_array_equal(
+            cleaned[:, column], filtered_by_hand(scores[:, column], length, method)
+        )
 
 
 @given(cuts)
 def test_events_are_runs_strictly_above_the_threshold_however_the_stream_is_split(cuts):
     values = np.array([[0.6, 0.8, 0.5, 0.1, 0.9], [0.0, 0.3, 0.3, 0.3, 0.2]]).T
     edges = sorted({0, 5, *(cut % 5 for cut in cuts)})
-    pieces = [Scores(values[a:b], np.arange(a, b + 1) / 2, ("a", "b")) for a, b in itertools.pairwise(edges)]
+    pieces = [
+        Scores(values[a:b], np.arange(a, b + 1) / 2, ("a", "b"))
+        for a, b in itertools.pairwise(edges)
+    ]
     events = sorted(cut_events(pieces, [0.5, 0.2]), key=lambda event: event.onset)
-    assert [(event.label, event.onset, event.offset) for event in events] == [("a", 0, 1), ("b", 0.5, 2), ("a", 2, 2.5)]
+    assert [(event.label, event.onset, event.offset) for event in events] == [
+        ("a", 0, 1),
+        ("b", 0.5, 2),
+        ("a", 2, 2.5),
+    ]
     assert [event.confidence for event in events] == pytest.approx([0.7, 0.3, 0.9])
 
 

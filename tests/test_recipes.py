@@ -23,7 +23,8 @@ def root(tmp_path_factory):
 
     def record(path, seconds=10):
         samples = (
-            rng.normal(0, 0.02, round(seconds * 8000)) + tone(seconds, 8000, rng.uniform(200, 3000)) * rng.random()
+            rng.normal(0, 0.02, round(seconds * 8000))
+            + tone(seconds, 8000, rng.uniform(200, 3000)) * rng.random()
         )
         write_audio(root / path, samples, 8000, "pcm_s16le")
 
@@ -35,12 +36,18 @@ def root(tmp_path_factory):
         "audio/train/strong_label_real": ("metadata/train/audioset_strong.tsv", "Yreal"),
         "audio/validation/validation": ("metadata/validation/validation.tsv", "Ytest"),
         **{
-            SYNTHETIC.format("audio", split, split): (SYNTHETIC.format("metadata", split, split) + ".tsv", "")
+            SYNTHETIC.format("audio", split, split): (
+                SYNTHETIC.format("metadata", split, split) + ".tsv",
+                "",
+            )
             for split in ("train", "validation")
         },
     }
     for folder, (labels, prefix) in strong.items():
-        rows = [f"{prefix}0.wav\t{index * 0.5}\t{index * 0.5 + 2}\t{label}" for index, label in enumerate(DESED)]
+        rows = [
+            f"{prefix}0.wav\t{index * 0.5}\t{index * 0.5 + 2}\t{label}"
+            for index, label in enumerate(DESED)
+        ]
         table(
             labels,
             [
@@ -62,13 +69,20 @@ def root(tmp_path_factory):
     for name in ("city_center_01", "city_center_02", "city_center_05"):
         record(f"development_audio/city_center/{name}.wav", 21.5)
         labels = ("car", "people talking", "footsteps", "announcement")
-        rows = [f"{second}\t{second + 1}\t{label}\t{rng.random():.3f}" for second in range(21) for label in labels]
+        rows = [
+            f"{second}\t{second + 1}\t{label}\t{rng.random():.3f}"
+            for second in range(21)
+            for label in labels
+        ]
         table(f"development_annotation/city_center/{name}.txt", rows)
 
     seeded = published if FULL_SIZE else published_small
     torch.save(seeded("passt"), root / "passt.pt")
     torch.save(
-        {"cfg": json.loads((CONFORMANCE / "beats.layout.json").read_text())["cfg"], "model": seeded("beats")},
+        {
+            "cfg": json.loads((CONFORMANCE / "beats.layout.json").read_text())["cfg"],
+            "model": seeded("beats"),
+        },
         root / "beats.pt",
     )
     return root
@@ -128,7 +142,11 @@ def test_desed_with_maestro(recipe, root, cli, tmp_path):
     assert (len(detector.classes), detector.classes[:11]) == (27, (*DESED, "cutlery and dishes"))
     assert 0 <= detector.description.provenance["test"]["development_annotation"]["mpauc"] <= 1
     last = json.loads((tmp_path / "training/history.json").read_text())[-1]
-    assert set(last["validation"]) == {"student weak_f1", "student intersection_f1", "student mpauc"}
+    assert set(last["validation"]) == {
+        "student weak_f1",
+        "student intersection_f1",
+        "student mpauc",
+    }
     assert not list(root.rglob("*-0*.wav"))
 
 
@@ -141,25 +159,41 @@ def test_a_recipe_survives_being_written_out(name):
 def test_the_paper_recipe_follows_the_printed_text():
     recipe = read_recipe("mat-sed-paper")
     reconstruction, heads, end_to_end = recipe.stages
-    assert (recipe.network.stft_window, recipe.network.temperature, recipe.postprocessing.weak_mask) == (
+    assert (
+        recipe.network.stft_window,
+        recipe.network.temperature,
+        recipe.postprocessing.weak_mask,
+    ) == (
         "hamming",
         1,
         False,
     )
-    assert {(fusion.window, fusion.step) for fusion in (recipe.network.fusion, end_to_end.objective.fusion)} == {
-        (5, 0.3)
-    }
-    assert (reconstruction.objective.masked, reconstruction.objective.token, reconstruction.batch["synthetic"]) == (
+    assert {
+        (fusion.window, fusion.step)
+        for fusion in (recipe.network.fusion, end_to_end.objective.fusion)
+    } == {(5, 0.3)}
+    assert (
+        reconstruction.objective.masked,
+        reconstruction.objective.token,
+        reconstruction.batch["synthetic"],
+    ) == (
         0.75,
         1,
         1,
     )
-    assert (heads.objective.consistency_at(1), list(heads.trained), heads.objective.fusion) == (40, ["heads"], None)
+    assert (heads.objective.consistency_at(1), list(heads.trained), heads.objective.fusion) == (
+        40,
+        ["heads"],
+        None,
+    )
 
 
 def test_what_the_user_sets_is_not_chosen_from_the_data(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "quick"\nnetwork.frame = 0.02\n')
-    assert read_recipe(tmp_path / "mine.toml", {"stages.detection.steps": 5}).adapt == ("window", "time_expansion")
+    assert read_recipe(tmp_path / "mine.toml", {"stages.detection.steps": 5}).adapt == (
+        "window",
+        "time_expansion",
+    )
 
 
 def test_a_recipe_cannot_extend_itself(tmp_path):

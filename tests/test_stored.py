@@ -12,7 +12,9 @@ from harken.training.recipe_files import read_recipe
 FORMAT_1 = ROOT / "tests/stored/format-1"
 
 
-@pytest.mark.parametrize(("name", "engine"), [("mat-sed", "torch"), ("crnn", "torch"), ("ensemble", "onnx")])
+@pytest.mark.parametrize(
+    ("name", "engine"), [("mat-sed", "torch"), ("crnn", "torch"), ("ensemble", "onnx")]
+)
 def test_models(name, engine):
     scores = harken.load(FORMAT_1 / name, engine=engine).score(seeded.waveform(16_000, 3.0), 16_000)
     np.testing.assert_allclose(scores.values, np.load(FORMAT_1 / "scores.npz")[name], atol=1e-4)
@@ -23,4 +25,8 @@ def test_encoders():
 
 
 def test_recipes():
-    assert [stage.steps for stage in read_recipe(FORMAT_1 / "recipe.toml").stages] == [5910, 5910, 11_820]
+    assert [stage.steps for stage in read_recipe(FORMAT_1 / "recipe.toml").stages] == [
+        5910,
+        5910,
+        11_820,
+    ]

@@ -56,12 +56,16 @@ def covered(span, others, share):
 def intersection_counts(reference, scores, label, threshold, criteria):
     hits = false = crossed = 0
     seconds = {
-        other: sum(end - start for events in reference.values() for start, end in spans(events, other))
+        other: sum(
+            end - start for events in reference.values() for start, end in spans(events, other)
+        )
         for other in CLASSES
     }
     for clip, events in reference.items():
         found = list(detections(scores[clip], label, threshold))
-        accepted = [span for span in found if covered(span, spans(events, label), criteria.detection)]
+        accepted = [
+            span for span in found if covered(span, spans(events, label), criteria.detection)
+        ]
         hits += sum(covered(span, accepted, criteria.reference) for span in spans(events, label))
         for span in set(found) - set(accepted):
             false += 1
@@ -76,7 +80,10 @@ def intersection_counts(reference, scores, label, threshold, criteria):
 def largest_matching(references, found, collar):
     def close(one, other):
         limit = max(collar, 0.2 * (one[1] - one[0]))
-        return round(abs(one[0] - other[0]) - collar, 6) <= 0 and round(abs(one[1] - other[1]) - limit, 6) <= 0
+        return (
+            round(abs(one[0] - other[0]) - collar, 6) <= 0
+            and round(abs(one[1] - other[1]) - limit, 6) <= 0
+        )
 
     partners = {}
 
@@ -98,12 +105,17 @@ def swept(corpus, column):
     return built.system.runs_of(built.system.scores(column)), built.reference, column
 
 
-@given(corpora(), st.sampled_from([Criteria(0.7, 0.7), Criteria(0.1, 0.1, 0.3), Criteria(0.5, 1.0, 1.0)]))
+@given(
+    corpora(),
+    st.sampled_from([Criteria(0.7, 0.7), Criteria(0.1, 0.1, 0.3), Criteria(0.5, 1.0, 1.0)]),
+)
 def test_intersection_counts(corpus, criteria):
     for column, label in enumerate(CLASSES):
         curve = intersection_changes(*swept(corpus, column), criteria).curve()
         points = np.searchsorted(-curve.scores, -np.array(LEVELS)) - 1
-        expected = [intersection_counts(*corpus[:2], label, threshold, criteria) for threshold in LEVELS]
+        expected = [
+            intersection_counts(*corpus[:2], label, threshold, criteria) for threshold in LEVELS
+        ]
         np.testing.assert_allclose(np.transpose(curve[1:])[points], expected, atol=1e-9)
 
 
@@ -115,7 +127,10 @@ def test_collar_counts(corpus, collar):
         changes = collar_changes(*swept(corpus, column), collar)
         for threshold in LEVELS:
             found = {clip: list(detections(scores[clip], label, threshold)) for clip in scores}
-            hits = sum(largest_matching(spans(reference[clip], label), found[clip], collar) for clip in scores)
+            hits = sum(
+                largest_matching(spans(reference[clip], label), found[clip], collar)
+                for clip in scores
+            )
             assert changes.at(threshold).tolist() == [hits, sum(map(len, found.values())) - hits, 0]
 
 
@@ -124,11 +139,17 @@ def test_collar_counts(corpus, collar):
 def test_psds(corpus):
     reference, scores, durations = corpus
     result = harken.evaluate(reference, scores=scores, durations=durations, intervals=False)
-    for name, criteria, cost in (("psds1", Criteria(0.7, 0.7), 0), ("psds2", Criteria(0.1, 0.1, 0.3), 0.5)):
+    for name, criteria, cost in (
+        ("psds1", Criteria(0.7, 0.7), 0),
+        ("psds2", Criteria(0.1, 0.1, 0.3), 0.5),
+    ):
         curves = []
         for label in CLASSES:
             total = sum(len(spans(events, label)) for events in reference.values())
-            counts = [intersection_counts(reference, scores, label, threshold, criteria) for threshold in LEVELS]
+            counts = [
+                intersection_counts(reference, scores, label, threshold, criteria)
+                for threshold in LEVELS
+            ]
             curves.append(
                 [
                     (3600 * (false / sum(durations.values()) + cost * crossed / 2), hits / total)
@@ -155,13 +176,15 @@ def test_segment_figures(corpus):
             for second in range(math.ceil(durations[clip])):
                 inside = (frames.times[:-1] < second + 1) & (frames.times[1:] > second)
                 positive = any(
-                    onset < second + 1 and offset > second for onset, offset in spans(reference[clip], label)
+                    onset < second + 1 and offset > second
+                    for onset, offset in spans(reference[clip], label)
                 )
                 segments.append((max(frames.values[inside, column], default=0), positive))
         values, positive = map(np.array, zip(*segments, strict=True))
         if positive.any() and not positive.all():
             points = [
-                ((values > level)[~positive].mean(), (values > level)[positive].mean()) for level in [1, 0, *LEVELS]
+                ((values > level)[~positive].mean(), (values > level)[positive].mean())
+                for level in [1, 0, *LEVELS]
             ]
             edges = sorted({1, *(rate for rate, _ in points)})
             area = sum(
@@ -178,21 +201,31 @@ def test_segment_figures(corpus):
 @pytest.mark.parametrize("levels", [3, 1000, 10**9])
 def test_a_curve_too_long_for_one_sort(levels):
     rng = np.random.default_rng(0)
-    scores, amounts = rng.integers(levels, size=200_000).astype(float), rng.integers(-1, 2, (200_000, 3)).astype(float)
+    scores, amounts = (
+        rng.integers(levels, size=200_000).astype(float),
+        rng.integers(-1, 2, (200_000, 3)).astype(float),
+    )
     curve = Changes(scores, amounts, np.zeros(len(scores), int)).curve()
     np.testing.assert_array_equal(curve.scores[1:], np.unique(scores)[::-1])
     for point in rng.integers(len(curve.scores), size=20):
-        assert [column[point] for column in curve[1:]] == amounts[scores >= curve.scores[point]].sum(axis=0).tolist()
+        assert [column[point] for column in curve[1:]] == amounts[
+            scores >= curve.scores[point]
+        ].sum(axis=0).tolist()
 
 
 def test_sweeping_in_parts_and_skipping_hopeless_thresholds_changes_no_useful_point():
     rng, times = np.random.default_rng(0), np.arange(1001) / 100
-    reference = {str(clip): [Event("a", 2.0 + clip % 3, 6.0)] * (clip % 4 > 0) for clip in range(300)}
+    reference = {
+        str(clip): [Event("a", 2.0 + clip % 3, 6.0)] * (clip % 4 > 0) for clip in range(300)
+    }
     scores = {clip: Scores(rng.uniform(0, 0.5, (1000, 1)), times, ("a",)) for clip in reference}
     for clip, events in reference.items():
         for event in events:
             scores[clip].values[round(100 * event.onset) : 600] += rng.uniform(0, 0.6)
-    corpus, criteria = build_corpus(reference, scores=scores, durations=dict.fromkeys(scores, 10.0)), Criteria(0.7, 0.7)
+    corpus, criteria = (
+        build_corpus(reference, scores=scores, durations=dict.fromkeys(scores, 10.0)),
+        Criteria(0.7, 0.7),
+    )
     runs = corpus.system.runs_of(corpus.system.scores(0))
     whole = np.transpose(intersection_changes(runs, corpus.reference, 0, criteria).curve())
     short = np.transpose(swept_changes(corpus.system, corpus.reference, 0, criteria).curve(400))

@@ -38,7 +38,8 @@ augmentation.speed = 0.02
 stages.reconstruction = { steps = 3, warm_up = 0 }
 """
 STAGES = {
-    "quick": MAT_SED + "stages.detection = { steps = 120, warm_up = 0, decay_from = 80, validate_every = 60,"
+    "quick": MAT_SED
+    + "stages.detection = { steps = 120, warm_up = 0, decay_from = 80, validate_every = 60,"
     " learning_rates = { context = 1e-2, heads = 2e-2 }, objective.teacher_decay = 0.8 }",
     "accurate": "network = { window = 2.0, frame = 0.04, overlap = 0.2, context.width = 16 }\n"
     "stages.detection = { steps = 100, warm_up = 0, decay_from = 70, validate_every = 100,"
@@ -53,7 +54,11 @@ STAGES = {
 def scene(rng, seconds=4):
     samples, events = rng.normal(0, 0.003, seconds * 16_000).astype(np.float32), []
     for start in range(0, seconds, 2):
-        label, onset, length = rng.choice(list(PITCHES)), start + rng.integers(100) / 100, rng.integers(40, 90) / 100
+        label, onset, length = (
+            rng.choice(list(PITCHES)),
+            start + rng.integers(100) / 100,
+            rng.integers(40, 90) / 100,
+        )
         sound = tone(length, 16_000, PITCHES[label] * rng.uniform(0.9, 1.1))
         samples[round(onset * 16_000) :][: len(sound)] += sound
         events.append(f"{onset}\t{onset + length}\t{label}\n")
@@ -74,7 +79,9 @@ def data(tmp_path_factory):
                 (root / name / f"{index}.txt").write_text("".join(events))
         for label, pitch in PITCHES.items():
             write_audio(
-                root / "clips" / label / f"{index}.wav", np.pad(tone(0.5, 16_000, pitch + 9 * index), 4000), 16_000
+                root / "clips" / label / f"{index}.wav",
+                np.pad(tone(0.5, 16_000, pitch + 9 * index), 4000),
+                16_000,
             )
     (root / "weak.tsv").write_text("".join(weak))
     encoder = tiny_network().encoder
@@ -84,7 +91,9 @@ def data(tmp_path_factory):
     encoder.first_convolution.weight.data[:, 80:160] = torch.eye(16).repeat_interleave(5, dim=1)
     encoder.second_convolution.weight.data[:, 16:32] = torch.eye(16)
     write_encoder(
-        root / "encoder", prefixed("encoder.", encoder.state_dict()), EncoderDescription(encoder=encoder.settings)
+        root / "encoder",
+        prefixed("encoder.", encoder.state_dict()),
+        EncoderDescription(encoder=encoder.settings),
     )
     for base, stages in STAGES.items():
         cached = 100 * (base in ("quick", "accurate"))
@@ -101,8 +110,15 @@ def arguments(data, output, recipe="quick", sets=("labelled", "weak", "unlabelle
         "clips": "--clips",
         "validation": "--validation",
     }
-    given = [part for name in sets for part in (options[name], data / ("weak.tsv" if name == "weak" else name))]
-    return [str(part) for part in ("train", "--recipe", data / f"{recipe}.toml", "--output", output, *given)]
+    given = [
+        part
+        for name in sets
+        for part in (options[name], data / ("weak.tsv" if name == "weak" else name))
+    ]
+    return [
+        str(part)
+        for part in ("train", "--recipe", data / f"{recipe}.toml", "--output", output, *given)
+    ]
 
 
 @pytest.fixture
@@ -112,7 +128,9 @@ def finished(monkeypatch):
     monkeypatch.setattr(
         finishing,
         "finish",
-        lambda network, _, recipe, sets, *rest: runs.append((network.state_dict(), sets, recipe)) or "",
+        lambda network, _, recipe, sets, *rest: (
+            runs.append((network.state_dict(), sets, recipe)) or ""
+        ),
     )
     return runs
 
@@ -121,7 +139,10 @@ def test_accurate_learns_and_says_what_data_it_leaves_out(data, cli, tmp_path):
     outcome = cli(*arguments(data, tmp_path, "accurate"), "--precision", "float32")
     assert (outcome.status, "The unlabelled data goes unused" in outcome.err) == (0, True)
     assert harken.evaluate(data / "validation", model=tmp_path).event_f1 > 0.8
-    onnx, exact = (harken.load(tmp_path, engine=name).score(data / "validation/0.wav") for name in ("onnx", "torch"))
+    onnx, exact = (
+        harken.load(tmp_path, engine=name).score(data / "validation/0.wav")
+        for name in ("onnx", "torch")
+    )
     np.testing.assert_allclose(onnx.values, exact.values, atol=1e-4)
 
 
@@ -145,18 +166,23 @@ def test_a_run_learns_and_leaves_a_model_and_a_record(data, cli, tmp_path):
         "tensorboard",
     ]
     assert b"detection/teacher_psds1" in next((record / "tensorboard").iterdir()).read_bytes()
-    assert tomllib.loads((record / "recipe.toml").read_text())["stages"]["detection"]["steps"] == 120
+    assert (
+        tomllib.loads((record / "recipe.toml").read_text())["stages"]["detection"]["steps"] == 120
+    )
     assert str(data) not in (tmp_path / "model.json").read_text()
 
     exact, fast = (
-        harken.load(tmp_path, engine=engine).score(data / "weak/0.wav").values for engine in ("torch", "onnx")
+        harken.load(tmp_path, engine=engine).score(data / "weak/0.wav").values
+        for engine in ("torch", "onnx")
     )
     assert np.abs(fast - exact).mean() < 0.02
     again = cli(*arguments(data, tmp_path))
     assert (again.status, "already holds a model" in again.err) == (1, True)
 
 
-@pytest.mark.parametrize("sets", [("labelled",), ("weak",), ("clips",), ("clips", "labelled")], ids="+".join)
+@pytest.mark.parametrize(
+    "sets", [("labelled",), ("weak",), ("clips",), ("clips", "labelled")], ids="+".join
+)
 def test_any_kind_of_labels_is_enough(sets, data, cli, tmp_path):
     assert cli(*arguments(data, tmp_path, sets=sets), "--precision", "float32").status == 0
     samples = np.random.default_rng(1).normal(0, 0.003, 32_000).astype(np.float32) + np.pad(
@@ -171,7 +197,11 @@ def test_one_class_in_one_recording_is_split_by_time(data, cli, tmp_path):
     write_audio(tmp_path / "set/long.wav", samples, 16_000)
     (tmp_path / "set/long.txt").write_text("".join(event for event in events if "high" in event))
     outcome = cli(
-        *arguments(data, tmp_path / "model", sets=()), "--labelled", tmp_path / "set", "--precision", "float32"
+        *arguments(data, tmp_path / "model", sets=()),
+        "--labelled",
+        tmp_path / "set",
+        "--precision",
+        "float32",
     )
     assert "holding out 0.2 minutes" in outcome.err
     description = harken.load(tmp_path / "model").description
@@ -190,7 +220,10 @@ def test_a_crnn_trains_and_exports_with_or_without_an_encoder(encoder, data, cli
         ).status
         == 0
     )
-    exact, fast = (harken.load(tmp_path, engine=engine).score(data / "labelled/0.wav") for engine in ("torch", "onnx"))
+    exact, fast = (
+        harken.load(tmp_path, engine=engine).score(data / "labelled/0.wav")
+        for engine in ("torch", "onnx")
+    )
     np.testing.assert_allclose(fast.values, exact.values, atol=1e-3)
     assert exact.times[-1] == 4
 
@@ -199,11 +232,16 @@ def test_each_stage_moves_only_its_own_parts(data, cli, tmp_path, monkeypatch, f
     moved, run_stage = {}, loop.Trainer._run_stage
 
     def watched(self, network, stage, *rest):
-        before = {part: [parameter.clone() for parameter in parameters] for part, parameters in network.parts().items()}
+        before = {
+            part: [parameter.clone() for parameter in parameters]
+            for part, parameters in network.parts().items()
+        }
         run_stage(self, network, stage, *rest)
         network.load_state_dict(self.state.best_weights)
         moved[stage.name] = {
-            part for part, now in network.parts().items() if not all(map(torch.equal, now, before[part]))
+            part
+            for part, now in network.parts().items()
+            if not all(map(torch.equal, now, before[part]))
         }
 
     monkeypatch.setattr(loop.Trainer, "_run_stage", watched)
@@ -216,10 +254,15 @@ def test_each_stage_moves_only_its_own_parts(data, cli, tmp_path, monkeypatch, f
 
 
 @pytest.mark.parametrize("recipe", list(STAGES))
-def test_an_interrupted_run_ends_as_an_unbroken_one(recipe, data, cli, tmp_path, monkeypatch, finished):
+def test_an_interrupted_run_ends_as_an_unbroken_one(
+    recipe, data, cli, tmp_path, monkeypatch, finished
+):
     shorter = ["--set", "stages.detection.steps=8"] * (recipe == "quick")
     assert cli(*arguments(data, tmp_path / "unbroken", recipe), *shorter).status == 0
-    save, failures = loop.Trainer._save, iter([None, KeyboardInterrupt, None, None, None, OSError(28, "No space left")])
+    save, failures = (
+        loop.Trainer._save,
+        iter([None, KeyboardInterrupt, None, None, None, OSError(28, "No space left")]),
+    )
 
     def failing(self, *given):
         if failure := next(failures, None):
@@ -245,7 +288,9 @@ SAVING_ALWAYS = (
 def test_a_killed_run_resumes(data, cli, tmp_path, finished):
     command = arguments(data, tmp_path / "killed")
     checkpoint = tmp_path / "killed/training/unfinished/checkpoint.pt"
-    with subprocess.Popen([sys.executable, "-c", SAVING_ALWAYS, *command], stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", SAVING_ALWAYS, *command], stderr=subprocess.DEVNULL
+    ) as process:
         while not (checkpoint.exists() and torch.load(checkpoint)["state"]["step"] > 10):
             assert process.poll() is None
             time.sleep(0.05)
@@ -256,7 +301,9 @@ def test_a_killed_run_resumes(data, cli, tmp_path, finished):
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_checkpoint(data, cli, tmp_path):
-    outcome = cli(*arguments(data, tmp_path), "--set", "stages.detection.learning_rates.context=1e30")
+    outcome = cli(
+        *arguments(data, tmp_path), "--set", "stages.detection.learning_rates.context=1e30"
+    )
     assert (outcome.status, "became NaN" in outcome.err) == (1, True)
     saved = torch.load(tmp_path / "training/unfinished/checkpoint.pt")
     assert all(tensor.isfinite().all() for tensor in saved["objective"].values())
@@ -302,7 +349,14 @@ def test_two_processes_stay_in_step_on_different_clips(data, tmp_path):
         "--precision=float32",
     ]
     loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    done = subprocess.run(command, cwd=tmp_path, env=os.environ | loopback, capture_output=True, text=True, timeout=280)
+    done = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | loopback,
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
     assert done.returncode == 0, done.stderr
     first, second = (json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert len({step[0] for step in first + second}) == 2 * 11
@@ -315,7 +369,9 @@ def test_the_data_check(data, cli, tmp_path, finished):
     rng = np.random.default_rng(5)
     for name, label in (("a", "low"), ("b", "Low"), ("c", "high")):
         write_audio(tmp_path / f"set/{name}.wav", scene(rng)[0], 16_000)
-        (tmp_path / f"set/{name}.txt").write_text(f"0\t1\t{label}\n0.5\t2\t{label}\n100\t101\t{label}\n")
+        (tmp_path / f"set/{name}.txt").write_text(
+            f"0\t1\t{label}\n0.5\t2\t{label}\n100\t101\t{label}\n"
+        )
     for name in ("lost", "broken", "copy", "recoded"):
         (tmp_path / f"set/{name}.txt").write_text("0\t1\tlow\n")
     (tmp_path / "set/broken.wav").write_text("Not a sound.")
@@ -326,7 +382,11 @@ def test_the_data_check(data, cli, tmp_path, finished):
         44_100,
         "mp3",
     )
-    command = [*arguments(data, tmp_path / "model", sets=("validation",)), "--labelled", tmp_path / "set"]
+    command = [
+        *arguments(data, tmp_path / "model", sets=("validation",)),
+        "--labelled",
+        tmp_path / "set",
+    ]
     err = cli(*command, "--set", "stages.detection.steps=1").err
     for finding in (
         "that have no audio: 'lost'",
@@ -350,7 +410,8 @@ def test_without_a_validation_set_whole_recordings_are_held_out(data, cli, tmp_p
     cli(*arguments(data, tmp_path, sets=("labelled",)), "--set", "stages.detection.steps=1")
     sets = finished[0][1]
     trained, held = (
-        {item.recording.name for item in items} for items in (sets.training["strong"], sets.validation[0].recordings)
+        {item.recording.name for item in items}
+        for items in (sets.training["strong"], sets.validation[0].recordings)
     )
     assert (len(trained), len(held), trained & held) == (8, 2, set())
 
@@ -359,9 +420,16 @@ def test_high_short_calls_get_time_expansion_and_short_frames(data, cli, tmp_pat
     calls = np.zeros(192_000 * 4, np.float32)
     for onset in np.arange(0.1, 3.9, 0.1):
         calls[round(onset * 192_000) :][:1920] = tone(0.01, 192_000, 45_000)
-    write_audio(tmp_path / "bats/night.wav", calls + np.random.default_rng(0).normal(0, 0.003, len(calls)), 192_000)
+    write_audio(
+        tmp_path / "bats/night.wav",
+        calls + np.random.default_rng(0).normal(0, 0.003, len(calls)),
+        192_000,
+    )
     (tmp_path / "bats/night.txt").write_text(
-        "".join(f"{onset:.2f}\t{onset + 0.01:.2f}\tbat\n\\\t40000\t50000\n" for onset in np.arange(0.1, 3.9, 0.1))
+        "".join(
+            f"{onset:.2f}\t{onset + 0.01:.2f}\tbat\n\\\t40000\t50000\n"
+            for onset in np.arange(0.1, 3.9, 0.1)
+        )
     )
     settings = {
         "precision": "float32",
@@ -374,7 +442,11 @@ def test_high_short_calls_get_time_expansion_and_short_frames(data, cli, tmp_pat
         "stages.detection.learning_rates": {"context": 1e-2, "heads": 2e-2},
     }
     harken.train(
-        tmp_path / "model", labelled=tmp_path / "bats", encoder=data / "encoder", settings=settings, precision="float32"
+        tmp_path / "model",
+        labelled=tmp_path / "bats",
+        encoder=data / "encoder",
+        settings=settings,
+        precision="float32",
     )
     detector = harken.load(tmp_path / "model")
     network = detector.description.network
@@ -386,12 +458,18 @@ def test_high_short_calls_get_time_expansion_and_short_frames(data, cli, tmp_pat
     ("setting", "cause"),
     [
         ("stages.detection.stepz=1", "stages.detection.stepz: unknown setting"),
-        ("stages.detection.objective.ramp=steep", "stages.detection.objective.ramp: Input should be"),
+        (
+            "stages.detection.objective.ramp=steep",
+            "stages.detection.objective.ramp: Input should be",
+        ),
         ("network.context.width=15", "network.context: a width of 15"),
         ("stages.reconstruction.learning_rates.pool=0.1", "the rest makes its target"),
         ("network.tagging=attention", "cached_examples needs"),
         ("stages.detection.batch={unlabelled=4}", "no share for the data at hand"),
-        ("stages={only={objective={kind='mean-teacher'},steps=1,batch={strong=1},learning_rates={heads=1}}}", "unused"),
+        (
+            "stages={only={objective={kind='mean-teacher'},steps=1,batch={strong=1},learning_rates={heads=1}}}",
+            "unused",
+        ),
         ("network.window=40", "at most 30"),
         ("encoder.layers=9", "has 3 layers"),
     ],
@@ -417,18 +495,33 @@ def test_only_likely_typos_are_near_duplicates():
         "sparow",
         "sparrow",
     ]
-    assert list(near_duplicates(classes)) == [("cat", "cats"), ("Dog bark", "dog_bark"), ("sparow", "sparrow")]
+    assert list(near_duplicates(classes)) == [
+        ("cat", "cats"),
+        ("Dog bark", "dog_bark"),
+        ("sparow", "sparrow"),
+    ]
 
 
-def test_sets_given_take_the_place_of_the_recipe_s_and_leave_its_other_settings(data, tmp_path, monkeypatch):
+def test_sets_given_take_the_place_of_the_recipe_s_and_leave_its_other_settings(
+    data, tmp_path, monkeypatch
+):
     recipes = []
-    monkeypatch.setattr("harken.training.run.train", lambda recipe, *_, **__: recipes.append(recipe.data))
+    monkeypatch.setattr(
+        "harken.training.run.train", lambda recipe, *_, **__: recipes.append(recipe.data)
+    )
     for recipe in ("mat-sed", "everyday"):
         harken.train(tmp_path, recipe=recipe, clips=data / "clips")
-    assert (recipes[0].labelled, recipes[0].test, recipes[0].classes, recipes[1].held_out) == ((), (), None, 0.1)
+    assert (recipes[0].labelled, recipes[0].test, recipes[0].classes, recipes[1].held_out) == (
+        (),
+        (),
+        None,
+        0.1,
+    )
 
 
-def test_runs_share_a_cache_that_only_frozen_stages_read(data, cli, tmp_path, monkeypatch, finished):
+def test_runs_share_a_cache_that_only_frozen_stages_read(
+    data, cli, tmp_path, monkeypatch, finished
+):
     cached, run_stage = {}, loop.Trainer._run_stage
 
     def watched(self, network, stage, *rest):

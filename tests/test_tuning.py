@@ -20,7 +20,9 @@ def noisy_corpus(lengths, clips=10, frames=1000):
             for start in range(rng.integers(length), frames - length, 3 * length):
                 values[start : start + length, column] += 0.25
                 reference[clip].append(Event(label, start / 100, (start + length) / 100))
-        scores[clip] = Scores(values.clip(0, 1).astype(np.float32), np.arange(frames + 1) / 100, tuple(lengths))
+        scores[clip] = Scores(
+            values.clip(0, 1).astype(np.float32), np.arange(frames + 1) / 100, tuple(lengths)
+        )
     return reference, scores
 
 
@@ -37,8 +39,12 @@ def test_a_class_with_one_event_follows_the_others():
     reference["0"].append(Event("rare", 1.0, 1.2))
     for clip, frames in scores.items():
         rare = np.zeros((1000, 1), np.float32)
-        rare[100:120] = 0.95 * (clip == "0")  # On its own evidence, any threshold up to 0.95 would do.
-        scores[clip] = Scores(np.hstack([frames.values, rare]), frames.times, (*frames.classes, "rare"))
+        rare[100:120] = 0.95 * (
+            clip == "0"
+        )  # On its own evidence, any threshold up to 0.95 would do.
+        scores[clip] = Scores(
+            np.hstack([frames.values, rare]), frames.times, (*frames.classes, "rare")
+        )
     rules = tune(reference, scores).rules
     assert rules["rare"].threshold == pytest.approx(rules["a"].threshold, abs=0.03)
 
@@ -57,16 +63,28 @@ def test_the_reported_figure_is_from_recordings_that_the_tuning_did_not_see():
 
 def test_tuning_is_stored_in_the_model_or_a_copy(cli, energy_model, tmp_path):
     for index in range(3):
-        write_audio(tmp_path / "set" / f"{index}.wav", burst(6, 2, 4) + 0.3 * burst(6, 0, 6), 16_000)
+        write_audio(
+            tmp_path / "set" / f"{index}.wav", burst(6, 2, 4) + 0.3 * burst(6, 0, 6), 16_000
+        )
         (tmp_path / "set" / f"{index}.txt").write_text("2\t4\tloud\n")
     model = shutil.copytree(energy_model, tmp_path / "model")
     before = (model / "model.json").read_bytes()
     assert harken.evaluate(tmp_path / "set", model=model).event_f1 == 0
 
-    assert cli("tune", "--model", model, "--reference", tmp_path / "set", "--output", tmp_path / "copy").status == 0
+    assert (
+        cli(
+            "tune", "--model", model, "--reference", tmp_path / "set", "--output", tmp_path / "copy"
+        ).status
+        == 0
+    )
     assert (model / "model.json").read_bytes() == before
     assert "chosen without it" in cli("tune", "--model", model, "--reference", tmp_path / "set").out
     for folder in (model, tmp_path / "copy"):
         assert harken.evaluate(tmp_path / "set", model=folder).event_f1 == 1
-    assert json.loads((model / "model.json").read_text())["provenance"]["tuning"]["cross_validated"]["event_f1"] == 1
+    assert (
+        json.loads((model / "model.json").read_text())["provenance"]["tuning"]["cross_validated"][
+            "event_f1"
+        ]
+        == 1
+    )
     assert cli("tune", "--model", "everyday", "--reference", tmp_path / "set").status == 2

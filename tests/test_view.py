@@ -20,7 +20,10 @@ HOSTILE = ["</script><script>document.title='run'</script>", "=SUM(A1)\t$x^$"]
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    chromium, driver = (
+        shutil.which("chromium") or shutil.which("google-chrome"),
+        shutil.which("chromedriver"),
+    )
     if not (chromium and driver):
         pytest.skip("needs Chromium and ChromeDriver")
     options = webdriver.ChromeOptions()
@@ -57,7 +60,10 @@ def files(tmp_path_factory):
 @pytest.fixture
 def page(browser, files):
     path = harken.view(
-        files / "<script>.wav", files / "page.html", model=files / "model", reference=files / "labels.txt"
+        files / "<script>.wav",
+        files / "page.html",
+        model=files / "model",
+        reference=files / "labels.txt",
     )
     browser.get(path.as_uri())
     until(browser, "audio.readyState >= 2 && tiles.every((tile) => tile.complete) && !pending")
@@ -87,9 +93,13 @@ def test_it_draws_and_names_stay_text(page):
 def test_a_click_seeks_and_plays(page):
     canvas = page.find_element("id", "canvas")
     page.execute_script("audio.onseeking = () => (window.sought = audio.currentTime)")
-    ActionChains(page).move_to_element_with_offset(canvas, canvas.size["width"] // 4, -100).click().perform()
+    ActionChains(page).move_to_element_with_offset(
+        canvas, canvas.size["width"] // 4, -100
+    ).click().perform()
     until(page, "!audio.paused && window.sought")
-    assert page.execute_script("return [sought, audio.duration]") == pytest.approx([15, 20], abs=0.1)
+    assert page.execute_script("return [sought, audio.duration]") == pytest.approx(
+        [15, 20], abs=0.1
+    )
 
 
 def test_the_slider_changes_the_events(page):
@@ -111,7 +121,14 @@ def test_zoom(page):
 
 
 def test_a_picture(files, cli):
-    command = ["view", files / "<script>.wav", "--model", files / "model", "--output", files / "picture.png"]
+    command = [
+        "view",
+        files / "<script>.wav",
+        "--model",
+        files / "model",
+        "--output",
+        files / "picture.png",
+    ]
     assert [cli(*command).status for _ in range(2)] == [0, 0]
     assert np.asarray(Image.open(files / "picture.png")).std() > 30
     (files / "picture.png").write_text("A holiday photo.")
@@ -121,7 +138,11 @@ def test_a_picture(files, cli):
 def test_a_long_spectrogram_is_thinned_and_keeps_its_times(energy_model, monkeypatch):
     monkeypatch.setattr(timeline, "_MOST_COLUMNS", 1000)
     drawn = timeline.build_timeline(
-        harken.load(energy_model), open_mono(burst(900, 880, 881), 16_000), "long", None, playable=False
+        harken.load(energy_model),
+        open_mono(burst(900, 880, 881), 16_000),
+        "long",
+        None,
+        playable=False,
     )
     loud = np.flatnonzero(drawn.spectrogram.max(axis=0) > 200) * drawn.column
     assert drawn.spectrogram.shape[1] <= 1000

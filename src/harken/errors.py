@@ -37,7 +37,9 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     """A clause that offers the choices nearest to a mistyped name, or nothing if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(name.casefold(), by_folded, n=3)
-    return f"; did you mean {' or '.join(repr(by_folded[match]) for match in near)}?" if near else ""
+    return (
+        f"; did you mean {' or '.join(repr(by_folded[match]) for match in near)}?" if near else ""
+    )
 
 
 def some_of(names: Iterable[str]) -> str:

@@ -62,7 +62,13 @@ def in_time_order(events: Iterable[Event]) -> list[Event]:
 
 
 def frame_targets(
-    events: Iterable[Event], classes: Sequence[str], frames: int, frame: float, *, nearest: bool = False, gap: int = 0
+    events: Iterable[Event],
+    classes: Sequence[str],
+    frames: int,
+    frame: float,
+    *,
+    nearest: bool = False,
+    gap: int = 0,
 ) -> Floats:
     """(frames, classes), with each event's confidence in the frames of `frame` seconds that it touches.
 
@@ -70,12 +76,16 @@ def frame_targets(
     at least `gap` frames apart.
     """
     targets = np.zeros((frames, len(classes)), np.float32)
-    latest: dict[str, tuple[float, int, int]] = {}  # A class's last offset, and the frames of the event that has it.
+    latest: dict[
+        str, tuple[float, int, int]
+    ] = {}  # A class's last offset, and the frames of the event that has it.
     for event in in_time_order(events):
         column = targets[:, classes.index(event.label)]
         # Rounded first, or 0.07 / 0.01 would spill into an eighth frame.
         onset, offset = round(event.onset / frame, 6), round(event.offset / frame, 6)
-        first, stop = (round(onset), round(offset)) if nearest else (math.floor(onset), math.ceil(offset))
+        first, stop = (
+            (round(onset), round(offset)) if nearest else (math.floor(onset), math.ceil(offset))
+        )
         stop = max(stop, first + 1)
         ended, earlier_first, earlier_stop = latest.get(event.label, (-math.inf, 0, -gap))
         if gap and ended < onset and first - earlier_stop < gap:
@@ -88,9 +98,16 @@ def frame_targets(
     return targets
 
 
-def events_within(events: Iterable[Event], start: float, length: float, speed: float = 1.0) -> list[Event]:
+def events_within(
+    events: Iterable[Event], start: float, length: float, speed: float = 1.0
+) -> list[Event]:
     """What is left of the events in `length` seconds that are played from `start` on, at this speed."""
     moved = (
-        (event, max(0, (event.onset - start) / speed), min(length, (event.offset - start) / speed)) for event in events
+        (event, max(0, (event.onset - start) / speed), min(length, (event.offset - start) / speed))
+        for event in events
     )
-    return [Event(event.label, onset, offset, event.confidence) for event, onset, offset in moved if onset < offset]
+    return [
+        Event(event.label, onset, offset, event.confidence)
+        for event, onset, offset in moved
+        if onset < offset
+    ]

@@ -69,7 +69,11 @@ def find_files(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         found += [Path(parent, name) for name in names if not name.startswith(".")]
         # Links can lead in a circle.
-        targets = {Path(parent, name).resolve(): name for name in sorted(folders, reverse=True) if name[0] != "."}
+        targets = {
+            Path(parent, name).resolve(): name
+            for name in sorted(folders, reverse=True)
+            if name[0] != "."
+        }
         folders[:] = sorted(name for target, name in targets.items() if target not in visited)
         visited.update(targets)
     return sorted(found)

@@ -20,13 +20,17 @@ def _console() -> "Console":
     return Console(stderr=True)
 
 
-def progress_bar(shown: bool = True, counted: str = "{task.completed:.0f}/{task.total:.0f}") -> "Progress":
+def progress_bar(
+    shown: bool = True, counted: str = "{task.completed:.0f}/{task.total:.0f}"
+) -> "Progress":
     """A bar that shows only on a terminal, and leaves nothing behind."""
     from rich import progress
     from rich.table import Column
 
     return progress.Progress(
-        progress.TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
+        progress.TextColumn(
+            "{task.description}", markup=False, table_column=Column(overflow="fold")
+        ),
         progress.BarColumn(20),
         progress.TextColumn(counted),
         progress.TimeRemainingColumn(),

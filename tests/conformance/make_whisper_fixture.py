@@ -9,7 +9,9 @@ from transformers import WhisperFeatureExtractor, WhisperModel
 
 NAME = "openai/whisper-tiny"
 
-mel = WhisperFeatureExtractor.from_pretrained(NAME)(seeded.waveform(16_000, 30.0), sampling_rate=16_000)
+mel = WhisperFeatureExtractor.from_pretrained(NAME)(
+    seeded.waveform(16_000, 30.0), sampling_rate=16_000
+)
 mel = torch.tensor(np.array(mel.input_features))
 with torch.no_grad():
     output = WhisperModel.from_pretrained(NAME).eval().encoder(mel, output_hidden_states=True)

@@ -24,7 +24,9 @@ def check_threads(threads: int | None) -> None:
         raise UsageError("threads must be at least 1")
 
 
-def label_options(label_column: str | None, point_width: float | None, annotator: str | None) -> LabelOptions:
+def label_options(
+    label_column: str | None, point_width: float | None, annotator: str | None
+) -> LabelOptions:
     try:
         return LabelOptions(label_column=label_column, point_width=point_width, annotator=annotator)
     except ValidationError as cause:

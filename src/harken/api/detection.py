@@ -63,7 +63,9 @@ def detect(
 
     A recording that cannot be read is logged and left out. `ray` is a cluster's address, or "local".
     """
-    jobs = list_jobs([Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)])
+    jobs = list_jobs(
+        [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    )
     table, folder, chosen = resolve_output(output, format)
     score_folder = Path(scores).absolute() if scores else None
     if channel is not None and channel < 1:
@@ -85,10 +87,28 @@ def detect(
     source = model_folder(model).absolute()
     make_worker = functools.partial(
         _make_worker,
-        {"model": source, "engine": engine, "device": device, "threads": 1 if ray or workers > 1 else threads},
-        {"classes": classes, "threshold": threshold, "postprocess": postprocess, "overlap": overlap, "fast": fast},
+        {
+            "model": source,
+            "engine": engine,
+            "device": device,
+            "threads": 1 if ray or workers > 1 else threads,
+        },
+        {
+            "classes": classes,
+            "threshold": threshold,
+            "postprocess": postprocess,
+            "overlap": overlap,
+            "fast": fast,
+        },
         model_name=f"harken {source.name}",
-        settings={"network": network_digest(source), "onnx": on_onnx, "device": device, "fast": fast} if folder else {},
+        settings={
+            "network": network_digest(source),
+            "onnx": on_onnx,
+            "device": device,
+            "fast": fast,
+        }
+        if folder
+        else {},
         format=chosen,
         results=ResultFolder(folder.absolute(), overwrite) if folder else None,
         scores=score_folder,
@@ -99,7 +119,8 @@ def detect(
         raise UsageError("--ray runs on processors, and not on CUDA")
     worker = make_worker()  # Here too under Ray, so that a wrong setting is one plain message.
     remove_leftovers(
-        [folder, score_folder], [job.stem + suffix for job in jobs for suffix in (FORMATS[chosen].suffix, ".tsv")]
+        [folder, score_folder],
+        [job.stem + suffix for job in jobs for suffix in (FORMATS[chosen].suffix, ".tsv")],
     )
 
     summary = Summary()
@@ -108,7 +129,9 @@ def detect(
         if ray:
             from harken.detection.cluster import run_on_ray
 
-            outcomes = run_on_ray(make_worker, [replace(job, path=job.path.absolute()) for job in jobs], ray, threads)
+            outcomes = run_on_ray(
+                make_worker, [replace(job, path=job.path.absolute()) for job in jobs], ray, threads
+            )
         else:
             worker.advance = hours.advance
             outcomes = _run_on_threads(worker, jobs, workers, hours.stopping)
@@ -116,17 +139,25 @@ def detect(
             detected = _counted(outcomes, summary, hours)
             # Nothing is opened until a recording has been read, so a failure leaves an earlier table as it was.
             if first := next(detected, None):
-                _write_table(FORMATS[chosen].write(itertools.chain([first], detected)), table or stdout)
+                _write_table(
+                    FORMATS[chosen].write(itertools.chain([first], detected)), table or stdout
+                )
     return summary
 
 
-def resolve_output(output: Location | None, format: FormatName | None) -> tuple[Path | None, Path | None, FormatName]:
+def resolve_output(
+    output: Location | None, format: FormatName | None
+) -> tuple[Path | None, Path | None, FormatName]:
     """The file or the folder that `output` means, and the format: without one, a file's suffix decides."""
     check_choice("format", format or "tsv", FormatName)
     if output is None or output == "-":
         return None, None, format or "tsv"
     path = Path(output)
-    if path.is_dir() or os.fspath(output).endswith(("/", os.sep)) or not (path.suffix or path.exists()):
+    if (
+        path.is_dir()
+        or os.fspath(output).endswith(("/", os.sep))
+        or not (path.suffix or path.exists())
+    ):
         return None, path, format or "tsv"
     return path, None, format or format_of(path) or "tsv"
 
@@ -140,10 +171,16 @@ def _divides_evenly(jobs: Sequence[Job], cores: int) -> bool:
     return len(sizes) >= cores and max(sizes) * cores <= 1.25 * sum(sizes)
 
 
-def _run_on_threads(worker: Worker, jobs: Sequence[Job], workers: int, stopping: threading.Event) -> Generator[Outcome]:
+def _run_on_threads(
+    worker: Worker, jobs: Sequence[Job], workers: int, stopping: threading.Event
+) -> Generator[Outcome]:
     """The outcomes in the jobs' order."""
     # Far enough ahead that a long recording leaves no core idle, without holding every result.
-    yield from in_order(worker, jobs, workers, 100 * workers, stopping.set) if workers > 1 else map(worker, jobs)
+    yield from (
+        in_order(worker, jobs, workers, 100 * workers, stopping.set)
+        if workers > 1
+        else map(worker, jobs)
+    )
 
 
 def _counted(outcomes: Iterable[Outcome], summary: Summary, hours: "_Hours") -> Iterator[Detected]:
@@ -173,7 +210,9 @@ class _Hours:
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.stopping = threading.Event()
-        self._lengths = {job.name: stated_duration(job.path) for job in jobs} if sys.stderr.isatty() else {}
+        self._lengths = (
+            {job.name: stated_duration(job.path) for job in jobs} if sys.stderr.isatty() else {}
+        )
         self._reached: dict[str, float] = {}
         # Under a minute is over before a bar could be read.
         self._bar = (

@@ -11,7 +11,13 @@ from harken.api.arguments import Location, check_choice, label_options
 from harken.api.evaluation import check_numbers, score_recordings, strongly_labelled
 from harken.api.models import load, model_folder
 from harken.detection.ensemble import aligned, finest, fit_weights
-from harken.detection.model import DESCRIPTION_FILE, Description, check_vacant, copy_model, member_folders
+from harken.detection.model import (
+    DESCRIPTION_FILE,
+    Description,
+    check_vacant,
+    copy_model,
+    member_folders,
+)
 from harken.errors import ModelError, UsageError, some_of
 from harken.events import Scores, frame_targets
 from harken.postprocess import tuning
@@ -40,7 +46,9 @@ def ensemble(
 
     Each set counts for the classes that occur in it. With no `methods`, the first member's post-processing is kept.
     """
-    references, folders = ([given] if isinstance(given, str | os.PathLike) else given for given in (reference, audio))
+    references, folders = (
+        [given] if isinstance(given, str | os.PathLike) else given for given in (reference, audio)
+    )
     if isinstance(members, str) or len(members) < 2:
         raise UsageError("an ensemble needs at least two models")
     if not references or len(folders) not in (0, len(references)):
@@ -50,43 +58,67 @@ def ensemble(
         check_choice("methods", method, Method)
     target, options = Path(output), label_options(label_column, point_width, annotator)
     check_vacant(target, overwrite=False)
-    places: Sequence[Path | None] = [Path(folder) for folder in folders] if folders else [None] * len(references)
-    sets = [strongly_labelled(Path(source), place, options) for source, place in zip(references, places, strict=True)]
+    places: Sequence[Path | None] = (
+        [Path(folder) for folder in folders] if folders else [None] * len(references)
+    )
+    sets = [
+        strongly_labelled(Path(source), place, options)
+        for source, place in zip(references, places, strict=True)
+    ]
     detectors = [load(member, threads=threads) for member in members]
     classes, leader = detectors[0].classes, finest(detector.description for detector in detectors)
     for member, detector in zip(members, detectors, strict=True):
         if odd := sorted(set(classes) ^ set(detector.classes)):
-            raise ModelError(f"{member}: does not have the same classes as {members[0]}: {some_of(odd)}")
+            raise ModelError(
+                f"{member}: does not have the same classes as {members[0]}: {some_of(odd)}"
+            )
     timing = detectors[leader].description.timing
 
     stacks, inputs, targets = [], [], []
     for recordings in sets:
         annotated = sorted({label for recording in recordings for label in recording.classes})
         scores = [
-            score_recordings(each.using(classes=annotated).unfiltered(), recordings, annotated) for each in detectors
+            score_recordings(each.using(classes=annotated).unfiltered(), recordings, annotated)
+            for each in detectors
         ]
-        stack = {each.name: next(aligned([iter([own[each.name]]) for own in scores], leader)) for each in recordings}
+        stack = {
+            each.name: next(aligned([iter([own[each.name]]) for own in scores], leader))
+            for each in recordings
+        }
         stacks.append((annotated, stack))
         for recording in recordings:
             values, _ = stack[recording.name]
             inputs.append(values.reshape(-1, len(members)))
-            targets.append(frame_targets(recording.events or (), annotated, len(values), timing.frame_seconds).ravel())
+            targets.append(
+                frame_targets(
+                    recording.events or (), annotated, len(values), timing.frame_seconds
+                ).ravel()
+            )
     weights = fit_weights(np.concatenate(inputs), np.concatenate(targets))
 
     postprocessing = detectors[0].description.postprocessing
     rules: dict[str, Rule] = {}
     for recordings, (annotated, stack) in zip(sets, stacks, strict=True) if methods else ():
-        blended = {name: Scores(values @ weights, times, tuple(annotated)) for name, (values, times) in stack.items()}
-        rules |= tuning.tune({each.name: each.events or () for each in recordings}, blended, methods=methods).rules
+        blended = {
+            name: Scores(values @ weights, times, tuple(annotated))
+            for name, (values, times) in stack.items()
+        }
+        rules |= tuning.tune(
+            {each.name: each.events or () for each in recordings}, blended, methods=methods
+        ).rules
     description = Description(
         classes=classes,
         timing=timing,
         members=tuple(weights.tolist()),
         # Here the mask means that each member applies its own, if it has one.
-        postprocessing=postprocessing.model_copy(update={"weak_mask": True, "classes": postprocessing.classes | rules}),
+        postprocessing=postprocessing.model_copy(
+            update={"weak_mask": True, "classes": postprocessing.classes | rules}
+        ),
         provenance={"members": [Path(member).name for member in members]},
     )
-    for member, detector, folder in zip(members, detectors, member_folders(target, description), strict=True):
+    for member, detector, folder in zip(
+        members, detectors, member_folders(target, description), strict=True
+    ):
         copy_model(model_folder(member), folder, detector.description)
     description.write(target / DESCRIPTION_FILE)
     return Ensemble(description.members, rules)

@@ -60,14 +60,23 @@ def evaluate(
     for metric in metrics:
         check_choice("metrics", metric, Metric)
     check_numbers(collar, threshold, threads)
-    options, folder = label_options(label_column, point_width, annotator), Path(audio) if audio else None
-    seconds = durations if durations is None or isinstance(durations, Mapping) else read_durations(Path(durations))
+    options, folder = (
+        label_options(label_column, point_width, annotator),
+        Path(audio) if audio else None,
+    )
+    seconds = (
+        durations
+        if durations is None or isinstance(durations, Mapping)
+        else read_durations(Path(durations))
+    )
     thresholds: Mapping[str, float] | float = 0.5 if threshold is None else threshold
 
     if model is not None:
         if isinstance(reference, Mapping):
             raise UsageError("a model needs audio, so the reference must be a label file or folder")
-        detector = (model if isinstance(model, Detector) else load(model, threads=threads)).using(threshold=threshold)
+        detector = (model if isinstance(model, Detector) else load(model, threads=threads)).using(
+            threshold=threshold
+        )
         recordings = strongly_labelled(Path(reference), folder, options)
         truth: Events = {recording.name: recording.events or () for recording in recordings}
         classes = _classes(truth, classes, protocol)
@@ -82,11 +91,18 @@ def evaluate(
     if events is not None and not isinstance(events, Mapping):
         events = _timed(read_labels(Path(events), DetectionOptions(**options.model_dump())), events)
     if events is not None and threshold is not None:
-        events = {name: [event for event in found if event.confidence > threshold] for name, found in events.items()}
+        events = {
+            name: [event for event in found if event.confidence > threshold]
+            for name, found in events.items()
+        }
         thresholds = 0.5
 
     corpus = build_corpus(
-        truth, scores=scores, events=events, durations=seconds, classes=_classes(truth, classes, protocol)
+        truth,
+        scores=scores,
+        events=events,
+        durations=seconds,
+        classes=_classes(truth, classes, protocol),
     )
     return evaluate_corpus(
         corpus,
@@ -132,7 +148,9 @@ def tune(
         each.name: [event for event in each.events or () if not classes or event.label in classes]
         for each in recordings
     }
-    result = tuning.tune(truth, score_recordings(detector.unfiltered(), recordings, classes), collar, methods)
+    result = tuning.tune(
+        truth, score_recordings(detector.unfiltered(), recordings, classes), collar, methods
+    )
     if target.resolve() == source.resolve():
         detector.description.tuned(result).write(target / DESCRIPTION_FILE)
     else:
@@ -155,7 +173,9 @@ def _timed(labels: Labels, source: Location) -> Events:
 
 
 def strongly_labelled(source: Path, audio: Path | None, options: LabelOptions) -> list[Recording]:
-    recordings = [recording for recording in read_set(source, audio, options) if recording.events is not None]
+    recordings = [
+        recording for recording in read_set(source, audio, options) if recording.events is not None
+    ]
     if not recordings:
         raise LabelError(f"{source}: has weak labels, and scoring needs onsets and offsets")
     return recordings
@@ -171,7 +191,9 @@ def _read_reference(
         # Label Studio and AudioSet have their own names for a recording, and detections have the file's.
         stems = {name: audio_files.recording_id(PurePosixPath(name).name) for name in paths}
         names = {
-            name: path.name for name, path in paths.items() if stems[name] != unicodedata.normalize("NFC", path.stem)
+            name: path.name
+            for name, path in paths.items()
+            if stems[name] != unicodedata.normalize("NFC", path.stem)
         }
         events = {names.get(name, name): clip for name, clip in events.items()}
         measured = tracked(paths.items(), "Measuring audio", len(paths))
@@ -179,7 +201,9 @@ def _read_reference(
     return events, durations
 
 
-def _classes(reference: Events, classes: Sequence[str] | None, protocol: Protocol) -> Sequence[str] | None:
+def _classes(
+    reference: Events, classes: Sequence[str] | None, protocol: Protocol
+) -> Sequence[str] | None:
     if isinstance(classes, str):
         return [classes]
     return classes or (challenge_classes(reference) if protocol == "challenge" else None)
@@ -195,4 +219,7 @@ def score_recordings(
                 f"the model has no class {label!r}{suggestion(label, detector.classes) or '.'} "
                 "To use only some classes, name them with --classes"
             )
-    return {recording.name: detector.score(recording.path) for recording in tracked(listed, "Detecting", len(listed))}
+    return {
+        recording.name: detector.score(recording.path)
+        for recording in tracked(listed, "Detecting", len(listed))
+    }

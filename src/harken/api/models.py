@@ -74,7 +74,9 @@ def load(
     if engine == "onnx":
         return Detector.of(OnnxEngine(folder / GRAPH_FILE, threads), description)
     if not (folder / WEIGHTS_FILE).is_file():
-        raise ModelError(f"{model}: has no {WEIGHTS_FILE}, so it runs only on the onnx engine, on the CPU")
+        raise ModelError(
+            f"{model}: has no {WEIGHTS_FILE}, so it runs only on the onnx engine, on the CPU"
+        )
     with needs_train_extra("The torch engine"):
         from harken.detection.torch_engine import open_engine
     return Detector.of(open_engine(folder, description, device, threads), description)
@@ -90,7 +92,9 @@ def model_folder(model: Location) -> Path:
     folder = Path(model)
     if not folder.exists():
         names = ", ".join(NAMED_MODELS)
-        raise ModelError(f"{model}: is not a folder or a named model ({names}){suggestion(str(model), NAMED_MODELS)}")
+        raise ModelError(
+            f"{model}: is not a folder or a named model ({names}){suggestion(str(model), NAMED_MODELS)}"
+        )
     return folder.parent if folder.name == DESCRIPTION_FILE else folder
 
 
@@ -103,7 +107,9 @@ def _fetch(name: str, folder: Path) -> None:
     with needs_train_extra(f"Converting {name!r}, which happens once,"):
         from harken.convert import importing
         from harken.convert.downloads import downloaded
-    advice = f"run: harken import {kind} {url.rpartition('/')[2]} --output {shlex.quote(str(folder))}"
+    advice = (
+        f"run: harken import {kind} {url.rpartition('/')[2]} --output {shlex.quote(str(folder))}"
+    )
     with downloaded(url, advice, sha256=sha256) as checkpoint:
         importing.import_audioset(kind, checkpoint, folder, "auto", None)
 
@@ -126,7 +132,9 @@ def import_checkpoint(
     check_choice("kind", kind, CheckpointKind)
     check_choice("precision", precision, Precision)
     if (kind == "dcase2024") != bool(encoder) or (student and not encoder):
-        raise UsageError("dcase2024 needs its BEATs checkpoint as --encoder; no other kind takes that or --student")
+        raise UsageError(
+            "dcase2024 needs its BEATs checkpoint as --encoder; no other kind takes that or --student"
+        )
     source, folder = Path(checkpoint), Path(output)
     check_vacant(folder, overwrite)
     with needs_train_extra("Importing a checkpoint"):

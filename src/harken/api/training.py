@@ -45,8 +45,13 @@ def train(
 
     overrides: dict[str, Any] = {}
     if labelled or clips:
-        overrides |= {f"data.{sets}": [] for sets in ("synthetic", "unlabelled", "validation", "test")}
-        overrides |= {"data.labelled": [{"labels": path} for path in _paths(labelled)], "data.clips": _paths(clips)}
+        overrides |= {
+            f"data.{sets}": [] for sets in ("synthetic", "unlabelled", "validation", "test")
+        }
+        overrides |= {
+            "data.labelled": [{"labels": path} for path in _paths(labelled)],
+            "data.clips": _paths(clips),
+        }
         overrides["data.classes"] = None
     if unlabelled:
         overrides["data.unlabelled"] = [{"audio": path} for path in _paths(unlabelled)]
@@ -54,7 +59,9 @@ def train(
         overrides["data.validation"] = [{"labels": path} for path in _paths(validation)]
     if data:
         overrides["data.root"] = Path(data).absolute()
-    for key, value in label_options(label_column, point_width, annotator).model_dump(exclude_none=True).items():
+    for key, value in (
+        label_options(label_column, point_width, annotator).model_dump(exclude_none=True).items()
+    ):
         overrides[f"data.{key}"] = value
     if encoder:
         overrides["encoder"] = {"weights": os.fspath(encoder)}

@@ -39,11 +39,17 @@ def view(
                     f"{target}: exists and is not an earlier timeline; write elsewhere, or pass --overwrite"
                 )
     labelled = (
-        _reference(Path(reference), path, label_options(label_column, point_width, annotator)) if reference else None
+        _reference(Path(reference), path, label_options(label_column, point_width, annotator))
+        if reference
+        else None
     )
     detector = model if isinstance(model, Detector) else load(model)
     timeline = build_timeline(
-        detector, open_mono(path, channel=channel, salvage=salvage), path.name, labelled, playable=suffix != ".png"
+        detector,
+        open_mono(path, channel=channel, salvage=salvage),
+        path.name,
+        labelled,
+        playable=suffix != ".png",
     )
     if suffix == ".png":
         from harken.report.plots import plot_timeline  # Matplotlib is slow to load.
@@ -58,11 +64,25 @@ def view(
 
 def _reference(source: Path, audio: Path, options: LabelOptions) -> list[Event]:
     labels = read_labels(source, options)
-    located = [name for name, path in locate_audio(labels, source).items() if audio.exists() and path.samefile(audio)]
-    namesakes = [name for name in labels.events if recording_id(PurePosixPath(name).name) == recording_id(audio.name)]
+    located = [
+        name
+        for name, path in locate_audio(labels, source).items()
+        if audio.exists() and path.samefile(audio)
+    ]
+    namesakes = [
+        name
+        for name in labels.events
+        if recording_id(PurePosixPath(name).name) == recording_id(audio.name)
+    ]
     # A file that names no recording, such as Audacity's, is taken to be about this one.
-    unnamed = [name for name in labels.events if len(labels.events) == 1 and source.name.startswith(f"{name}.")]
+    unnamed = [
+        name
+        for name in labels.events
+        if len(labels.events) == 1 and source.name.startswith(f"{name}.")
+    ]
     matches = [name for name in located if name in labels.events] or namesakes or unnamed
     if len(matches) != 1:
-        raise LabelError(f"{source}: has {'several sets of' if matches else 'no'} timed labels for {audio.name}")
+        raise LabelError(
+            f"{source}: has {'several sets of' if matches else 'no'} timed labels for {audio.name}"
+        )
     return labels.events[matches[0]]

@@ -27,9 +27,16 @@ LOWEST_RATE, HIGHEST_RATE = 1_000, 2_000_000
 MOST_CHANNELS = 64
 BLOCK = 1 << 16
 # Small reads and next to no probing, or seconds of live audio would wait in FFmpeg's buffers.
-_LIVE_OPTIONS = {"max_size": "2048", "probesize": "2048", "analyzeduration": "1", "max_probe_packets": "1"}
+_LIVE_OPTIONS = {
+    "max_size": "2048",
+    "probesize": "2048",
+    "analyzeduration": "1",
+    "max_probe_packets": "1",
+}
 # Before version 19, PyAV fails on a tag that is not UTF-8 unless it is told otherwise.
-_TOLERANT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+_TOLERANT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 # The format is not known before the file is open, so each demuxer is also offered the others' options.
 warnings.filterwarnings("ignore", "The demuxer did not use these options", module=r"harken\.")
 
@@ -47,7 +54,9 @@ def decode_file(path: Path, salvage: bool = False) -> Pieces:
     with _open_file(path) as file:
         inspector = Inspector(str(path), salvage)
         cut_short = file.seekable() and is_cut_short(file)
-        with _open_container(file, str(path), {"max_size": str(BLOCK)} | _probing(path)) as container:
+        with _open_container(
+            file, str(path), {"max_size": str(BLOCK)} | _probing(path)
+        ) as container:
             if cut_short:
                 inspector.report("is cut short")
             yield from _decode(container, inspector, BLOCK)
@@ -74,7 +83,10 @@ def stated_duration(path: Path) -> float:
     """The header's estimate, or 0 where there is none."""
     try:
         if path.is_file():
-            with _open_file(path) as file, _open_container(file, str(path), _probing(path)) as container:
+            with (
+                _open_file(path) as file,
+                _open_container(file, str(path), _probing(path)) as container,
+            ):
                 return (container.duration or 0) / av.time_base
     except AudioError:
         pass  # It is reported when it is decoded.
@@ -85,7 +97,9 @@ def check_limits(name: str, rate: int, channels: int) -> None:
     if rate == 0 or channels < 1:
         raise AudioError(f"{name}: not audio, or in a format that cannot be decoded")
     if not LOWEST_RATE <= rate <= HIGHEST_RATE:
-        raise AudioError(f"{name}: its sample rate of {rate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz")
+        raise AudioError(
+            f"{name}: its sample rate of {rate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz"
+        )
     if channels > MOST_CHANNELS:
         raise AudioError(f"{name}: has {channels} channels; the limit is {MOST_CHANNELS}")
 
@@ -125,7 +139,12 @@ class _Source:
     """A file as FFmpeg expects one: a failed seek returns -1, where Python's own files raise."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self.name, self.read, self.tell, self.seekable = str(file.name), file.read, file.tell, file.seekable
+        self.name, self.read, self.tell, self.seekable = (
+            str(file.name),
+            file.read,
+            file.tell,
+            file.seekable,
+        )
         self._file = file
 
     def seek(self, offset: int, whence: int) -> int:
@@ -141,7 +160,9 @@ def _decode(container: InputContainer, inspector: Inspector, block: int | None) 
         raise AudioError(f"{inspector.name}: its audio codec cannot be decoded")
     check_limits(inspector.name, track.rate, track.channels)
     try:
-        for (rate, channels, _), run in itertools.groupby(inspector.frames(container, track), key=_frame_shape):
+        for (rate, channels, _), run in itertools.groupby(
+            inspector.frames(container, track), key=_frame_shape
+        ):
             to_float = av.AudioResampler("flt", frame_size=block)
             for frame in itertools.chain(run, [None]):
                 for converted in to_float.resample(frame):

@@ -35,7 +35,11 @@ def is_cut_short(file: io.FileIO) -> bool:
     if head[:4] == b"OggS" and (start := tail.rfind(b"OggS\0")) >= 0:
         page = tail[start:]
         # The last page of a whole stream says that it is the last.
-        return len(page) < 27 or not page[5] & 4 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+        return (
+            len(page) < 27
+            or not page[5] & 4
+            or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
+        )
     return False
 
 
@@ -50,7 +54,9 @@ class Inspector:
         if not self._salvage:
             raise AudioError(f"{self.name}: {problem}; --salvage uses what is left of it")
         if not self._reported:
-            log.warning("%s: %s; using what is left, where later times may be early", self.name, problem)
+            log.warning(
+                "%s: %s; using what is left, where later times may be early", self.name, problem
+            )
         self._reported = True
 
     def frames(self, container: InputContainer, track: av.AudioStream) -> Iterator[av.AudioFrame]:
@@ -67,7 +73,11 @@ class Inspector:
             if frames is None or (kind == "mp3" and packet.size > _LARGEST_MP3_FRAME):
                 # Tags, and the stump of a frame at either end, do not decode, and are no damage.
                 tagged = any(mark in bytes(packet) for mark in (b"ID3", b"TAG"))
-                undecoded += 0 if tagged or not seconds else float((packet.duration or 1) * (packet.time_base or 0))
+                undecoded += (
+                    0
+                    if tagged or not seconds
+                    else float((packet.duration or 1) * (packet.time_base or 0))
+                )
                 if frames is None:
                     continue
             if undecoded and frames:
@@ -80,13 +90,19 @@ class Inspector:
                     if gap > _LONGEST_GAP or (gap > _SLACK and kind in _GAPLESS):
                         self.report(f"is damaged at {seconds:.1f} s")
                     elif gap > _SLACK and seconds and not self._reported:
-                        log.warning("%s: has gaps, the first at %.1f s, which count as silence", self.name, seconds)
+                        log.warning(
+                            "%s: has gaps, the first at %.1f s, which count as silence",
+                            self.name,
+                            seconds,
+                        )
                         self._reported = True
                     if _SLACK < gap <= _LONGEST_GAP:
                         yield from _silence(frame, round(gap * frame.sample_rate))
                         seconds += gap
                     elif abs(gap) > _SLACK:
-                        origin += gap  # Streams that were joined end to end each start their clock anew.
+                        origin += (
+                            gap  # Streams that were joined end to end each start their clock anew.
+                        )
                 seconds += frame.samples / frame.sample_rate
                 yield frame
         if not seconds:
@@ -118,7 +134,11 @@ def _stated_length(container: InputContainer, track: av.AudioStream, kind: str) 
         return 0.0
     if track.duration and track.time_base:
         return float(track.duration * track.time_base)
-    return (container.duration or 0) / av.time_base if len(container.streams) == 1 and kind == "matroska" else 0.0
+    return (
+        (container.duration or 0) / av.time_base
+        if len(container.streams) == 1 and kind == "matroska"
+        else 0.0
+    )
 
 
 def _silence(like: av.AudioFrame, samples: int) -> Iterator[av.AudioFrame]:

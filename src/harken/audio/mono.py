@@ -51,7 +51,9 @@ class Mono:
         return [Mono(self.name, pieces, self.live) for pieces in itertools.tee(self.pieces, count)]
 
 
-def open_mono(audio: Audio, sample_rate: int | None = None, channel: int | None = None, salvage: bool = False) -> Mono:
+def open_mono(
+    audio: Audio, sample_rate: int | None = None, channel: int | None = None, salvage: bool = False
+) -> Mono:
     """A file, or an array recorded at `sample_rate`. Channels are averaged unless one is chosen, counting from 1.
 
     A damaged file is an error, unless `salvage` asks for what is left of it.
@@ -65,23 +67,33 @@ def open_mono(audio: Audio, sample_rate: int | None = None, channel: int | None 
     array = np.asarray(audio)
     # Channels may come first, as librosa and torch have them.
     return from_blocks(
-        [array.T if array.ndim == 2 and array.shape[1] > MOST_CHANNELS >= len(array) else array], sample_rate, channel
+        [array.T if array.ndim == 2 and array.shape[1] > MOST_CHANNELS >= len(array) else array],
+        sample_rate,
+        channel,
     )
 
 
-def from_blocks(blocks: Iterable[NDArray[Any]], sample_rate: int, channel: int | None = None) -> Mono:
+def from_blocks(
+    blocks: Iterable[NDArray[Any]], sample_rate: int, channel: int | None = None
+) -> Mono:
     """Consecutive (samples,) or (samples, channels) arrays."""
     return _mono(
-        "the array", (piece for block in blocks for piece in _slice(np.asarray(block), int(sample_rate))), channel
+        "the array",
+        (piece for block in blocks for piece in _slice(np.asarray(block), int(sample_rate))),
+        channel,
     )
 
 
-def from_pipe(pipe: io.FileIO, name: str, raw: RawFormat | None, channel: int | None = None) -> Mono:
+def from_pipe(
+    pipe: io.FileIO, name: str, raw: RawFormat | None, channel: int | None = None
+) -> Mono:
     """Audio as it arrives. Damage is reported and passed over, as a pipe cannot be read again."""
     return _mono(name, decode_pipe(pipe, name, raw), channel)
 
 
-def stream(audio: Audio, rate: int, *, sample_rate: int | None = None, channel: int | None = None) -> Iterator[Samples]:
+def stream(
+    audio: Audio, rate: int, *, sample_rate: int | None = None, channel: int | None = None
+) -> Iterator[Samples]:
     """A recording as mono blocks at `rate`."""
     return open_mono(audio, sample_rate, channel).at(rate)
 
@@ -111,7 +123,9 @@ def _to_mono(name: str, piece: Samples, channel: int | None) -> Samples:
     elif 1 <= channel <= channels:
         mono = np.ascontiguousarray(piece[:, channel - 1])
     else:
-        raise AudioError(f"{name}: has no channel {channel}; its channels are numbered 1 to {channels}")
+        raise AudioError(
+            f"{name}: has no channel {channel}; its channels are numbered 1 to {channels}"
+        )
     if not np.isfinite(mono).all():
         raise AudioError(f"{name}: holds samples that are NaN or infinite")
     return mono

@@ -5,8 +5,36 @@ from pathlib import Path
 from harken.files import find_files
 
 AUDIO_SUFFIXES = frozenset(
-    {".3gp", ".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".ape", ".au", ".avi", ".bwf", ".caf", ".flac"}
-    | {".m4a", ".m4b", ".m4v", ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpg", ".oga", ".ogg", ".ogv"}
+    {
+        ".3gp",
+        ".aac",
+        ".ac3",
+        ".aif",
+        ".aifc",
+        ".aiff",
+        ".amr",
+        ".ape",
+        ".au",
+        ".avi",
+        ".bwf",
+        ".caf",
+        ".flac",
+    }
+    | {
+        ".m4a",
+        ".m4b",
+        ".m4v",
+        ".mka",
+        ".mkv",
+        ".mov",
+        ".mp2",
+        ".mp3",
+        ".mp4",
+        ".mpg",
+        ".oga",
+        ".ogg",
+        ".ogv",
+    }
     | {".opus", ".rf64", ".sph", ".w64", ".wav", ".wave", ".webm", ".wma", ".wmv", ".wv"}
 )
 

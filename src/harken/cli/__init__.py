@@ -32,11 +32,21 @@ app = App(
 )
 # Named by import path, so that a command's module loads only when it is called.
 app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
-app.command("harken.cli.view:view", name="view", help="Write a recording's timeline as a page or a picture.")
+app.command(
+    "harken.cli.view:view", name="view", help="Write a recording's timeline as a page or a picture."
+)
 app.command("harken.cli.info:info", name="info", help="List the named models, or describe one.")
 app.command("harken.cli.train:train", name="train", help="Train a detector.")
-app.command("harken.cli.evaluate:evaluate", name="evaluate", help="Score a model, score files or detections.")
-app.command("harken.cli.tune:tune", name="tune", help="Fit a model's filters and thresholds to labelled audio.")
+app.command(
+    "harken.cli.evaluate:evaluate",
+    name="evaluate",
+    help="Score a model, score files or detections.",
+)
+app.command(
+    "harken.cli.tune:tune",
+    name="tune",
+    help="Fit a model's filters and thresholds to labelled audio.",
+)
 app.command("harken.cli.ensemble:ensemble", name="ensemble", help="Join models into one.")
 app.command("harken.cli.import_:import_", name="import", help="Convert a published checkpoint.")
 
@@ -53,7 +63,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         status = app(
-            _with_ray_address(sys.argv[1:] if arguments is None else arguments), exit_on_error=False, print_error=False
+            _with_ray_address(sys.argv[1:] if arguments is None else arguments),
+            exit_on_error=False,
+            print_error=False,
         )
         sys.stdout.flush()
     except (CycloptsError, UsageError) as error:

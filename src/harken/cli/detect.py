@@ -98,15 +98,23 @@ def detect(
     if "-" in paths:
         table, folder, chosen = detection.resolve_output(output, format)
         if len(paths) > 1 or example or folder or scores or ray:
-            raise UsageError("- goes with no other input, no folder as --output, no --scores and no --ray")
+            raise UsageError(
+                "- goes with no other input, no folder as --output, no --scores and no --ray"
+            )
         if raw and rate is None:
             raise UsageError("--raw needs --rate")
         detector = load(model, engine=engine, device=device, threads=threads)
         detector = detector.using(
-            classes=classes, threshold=threshold, postprocess=postprocess, overlap=overlap, fast=fast
+            classes=classes,
+            threshold=threshold,
+            postprocess=postprocess,
+            overlap=overlap,
+            fast=fast,
         )
         layout = None if rate is None else RawFormat(raw or "s16le", rate, channels)
-        return detect_live(detector, table, chosen, layout, channel, hop if onsets else None, overwrite)
+        return detect_live(
+            detector, table, chosen, layout, channel, hop if onsets else None, overwrite
+        )
     if onsets or raw or rate:
         raise UsageError("--onsets, --raw and --rate are for a pipe, which is named -")
     if not paths and not example:
@@ -132,8 +140,16 @@ def detect(
         ray=ray,
     )
     if output and summary.done + summary.skipped + len(summary.failed) > 1:
-        failed = f", {len(summary.failed)} failed: {some_of(map(str, summary.failed))}" if summary.failed else ""
+        failed = (
+            f", {len(summary.failed)} failed: {some_of(map(str, summary.failed))}"
+            if summary.failed
+            else ""
+        )
         log.info(
-            "%d done (%.2f hours), %d already finished%s", summary.done, summary.seconds / 3600, summary.skipped, failed
+            "%d done (%.2f hours), %d already finished%s",
+            summary.done,
+            summary.seconds / 3600,
+            summary.skipped,
+            failed,
         )
     return 1 if summary.failed else 0

@@ -45,7 +45,8 @@ def ensemble(
         **vars(labels or LabelFlags()),
     )
     print_table(
-        ["Member", "Weight"], ([name, f"{weight:.3f}"] for name, weight in zip(members, result.weights, strict=True))
+        ["Member", "Weight"],
+        ([name, f"{weight:.3f}"] for name, weight in zip(members, result.weights, strict=True)),
     )
     if result.rules:
         print_rules(result.rules)

@@ -85,7 +85,9 @@ def evaluate(
         or plot.suffix.lower() not in (".png", ".svg", ".pdf")
         or not {"psds1", "psds2"} & set(metrics or ALL_METRICS)
     ):
-        raise UsageError("--plot takes a .png, .svg or .pdf file, and needs a PSDS from --model or --scores")
+        raise UsageError(
+            "--plot takes a .png, .svg or .pdf file, and needs a PSDS from --model or --scores"
+        )
     detector = None if model is None else load(model, engine=engine, device=device, threads=threads)
     result = evaluation.evaluate(
         reference,

@@ -33,7 +33,9 @@ def info(model: str | None = None, /) -> None:
         "folder": str(folder),
         "network": _network(description),
         "audio": f"{timing.sample_rate} Hz, windows of {window:g} s, frames of {1000 * timing.frame_seconds:g} ms",
-        "licence": provenance.pop("licence", "not stated; the terms of its training data and encoder apply"),
+        "licence": provenance.pop(
+            "licence", "not stated; the terms of its training data and encoder apply"
+        ),
     }
     provenance.pop("recipe", None)  # It is long, and is there in model.json.
     _show(facts | provenance, "")
@@ -49,7 +51,10 @@ def _network(description: Description) -> str:
     if description.members:
         return f"an ensemble, with the weights {', '.join(f'{weight:.3f}' for weight in description.members)}"
     system = description.network.system if description.network else "an ONNX graph"
-    encoder = description.encoder and f" on {description.encoder.layers} layers of {description.encoder.kind}"
+    encoder = (
+        description.encoder
+        and f" on {description.encoder.layers} layers of {description.encoder.kind}"
+    )
     return f"{system}{encoder or ''}, {description.precision}"
 
 

@@ -33,9 +33,13 @@ def detect_live(
     overwrite: bool,
 ) -> int:
     if sys.stdin.isatty():
-        raise UsageError("- reads audio from a pipe, as in: arecord -f S16_LE -r 16000 | harken detect -")
+        raise UsageError(
+            "- reads audio from a pipe, as in: arecord -f S16_LE -r 16000 | harken detect -"
+        )
     if not FORMATS[format].live or (hop and format not in ("tsv", "csv", "json")):
-        raise UsageError(f"the {format} format cannot hold {'onsets' if hop else 'live events'}; use tsv, csv or json")
+        raise UsageError(
+            f"the {format} format cannot hold {'onsets' if hop else 'live events'}; use tsv, csv or json"
+        )
     if output:
         check_table(output, FORMATS[format], [], overwrite)
     interrupted = False
@@ -53,8 +57,14 @@ def detect_live(
     events = detector.follow(Mono(NAME, itertools.chain([first], mono.pieces)), hop)
     highest = detector.description.timing.sample_rate / 2
     # Written in place and line by line, as there is no end to wait for.
-    with output.open("w", encoding="utf-8", newline="") if output else nullcontext(sys.stdout) as file:
-        for piece in FORMATS[format].write([Detected(NAME, events, channel=channel, highest_frequency=highest)]):
+    with (
+        output.open("w", encoding="utf-8", newline="")
+        if output
+        else nullcontext(sys.stdout) as file
+    ):
+        for piece in FORMATS[format].write(
+            [Detected(NAME, events, channel=channel, highest_frequency=highest)]
+        ):
             file.write(piece)
             file.flush()
     return 130 if interrupted else 0

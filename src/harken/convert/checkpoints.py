@@ -85,20 +85,26 @@ def read_container(path: Path) -> dict[str, Any]:
         raise ModelError(f"{path}: no such file")
     # Lightning's optimiser state holds NumPy numbers, under the name that NumPy 1 or NumPy 2 gives them.
     scalar = np.float64(0).__reduce__()[0]
-    harmless: list[Any] = [(scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")]
+    harmless: list[Any] = [
+        (scalar, f"numpy.{core}.multiarray.scalar") for core in ("core", "_core")
+    ]
     harmless += [np.dtype, *(type(np.dtype(code)) for code in ("f8", "f4", "i8", "i4", "?"))]
     try:
         with torch.serialization.safe_globals(harmless):
             contents = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as cause:  # A damaged file can fail anywhere in the unpickler.
-        raise ModelError(f"{path}: is damaged, or is not a PyTorch checkpoint that holds only tensors") from cause
+        raise ModelError(
+            f"{path}: is damaged, or is not a PyTorch checkpoint that holds only tensors"
+        ) from cause
     if not isinstance(contents, dict):
         raise ModelError(f"{path}: expected a mapping from names to tensors")
     return contents
 
 
 def tensors_of(contents: Mapping[Any, Any], source: Path) -> Weights:
-    if not all(isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in contents.items()):
+    if not all(
+        isinstance(name, str) and isinstance(tensor, Tensor) for name, tensor in contents.items()
+    ):
         raise ModelError(f"{source}: expected a flat mapping from names to tensors")
     return {
         name.removeprefix("module."): tensor.float() if tensor.is_floating_point() else tensor
@@ -111,7 +117,11 @@ def read_checkpoint(path: Path) -> Weights:
 
 
 def under(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
-    return {name.removeprefix(prefix): tensor for name, tensor in weights.items() if name.startswith(prefix)}
+    return {
+        name.removeprefix(prefix): tensor
+        for name, tensor in weights.items()
+        if name.startswith(prefix)
+    }
 
 
 def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
@@ -120,8 +130,14 @@ def prefixed(prefix: str, weights: Mapping[str, Tensor]) -> Weights:
 
 def passt_weights(published: Mapping[str, Tensor]) -> Weights:
     """PaSST's tensors as an encoder's. Its AudioSet heads are dropped."""
-    weights = {name: tensor for name, tensor in published.items() if not name.startswith(("head.", "head_dist."))}
-    weights["summary_tokens"] = torch.cat([weights.pop("cls_token")[0], weights.pop("dist_token")[0]])
+    weights = {
+        name: tensor
+        for name, tensor in published.items()
+        if not name.startswith(("head.", "head_dist."))
+    }
+    weights["summary_tokens"] = torch.cat(
+        [weights.pop("cls_token")[0], weights.pop("dist_token")[0]]
+    )
     weights["summary_positions"] = weights.pop("new_pos_embed")[0]
     weights["row_positions"] = weights.pop("freq_new_pos_embed")[0].flatten(1).T
     weights["column_positions"] = weights.pop("time_new_pos_embed")[0].flatten(1).T
@@ -132,9 +148,13 @@ def mat_sed_weights(published: Mapping[str, Tensor]) -> Weights:
     """The authors' tensors, from either of their branches. The reconstruction head is dropped."""
     encoder = "backbone." if "backbone.cls_token" in published else "patch_transformer."
     rest = {
-        name: tensor for name, tensor in published.items() if not name.startswith((encoder, "mask_token", "mlm_mlp."))
+        name: tensor
+        for name, tensor in published.items()
+        if not name.startswith((encoder, "mask_token", "mlm_mlp."))
     }
-    return prefixed("encoder.", passt_weights(under(encoder, published))) | _renamed(rest, _MAT_SED_NAMES)
+    return prefixed("encoder.", passt_weights(under(encoder, published))) | _renamed(
+        rest, _MAT_SED_NAMES
+    )
 
 
 def whisper_weights(published: Mapping[str, Tensor]) -> Weights:
@@ -155,26 +175,37 @@ def beats_weights(published: Mapping[str, Tensor]) -> Weights:
         for name, tensor in published.items()
         if not name.startswith("predictor.") and "relative_attention_bias" not in name
     }
-    weights["distance_bias"] = published["encoder.layers.0.self_attn.relative_attention_bias.weight"]
+    weights["distance_bias"] = published[
+        "encoder.layers.0.self_attn.relative_attention_bias.weight"
+    ]
     # The position convolution is weight-normalised, under either of torch's two spellings.
     spelling = ("weight_g", "weight_v")
     if "encoder.pos_conv.0.weight_g" not in weights:
         spelling = ("parametrizations.weight.original0", "parametrizations.weight.original1")
     gain, direction = (weights.pop(f"encoder.pos_conv.0.{name}") for name in spelling)
-    weights["encoder.pos_conv.0.weight"] = gain * direction / direction.square().sum(dim=(0, 1), keepdim=True).sqrt()
-    weights |= {name: tensor.reshape(-1, 1) for name, tensor in weights.items() if name.endswith("grep_a")}
+    weights["encoder.pos_conv.0.weight"] = (
+        gain * direction / direction.square().sum(dim=(0, 1), keepdim=True).sqrt()
+    )
+    weights |= {
+        name: tensor.reshape(-1, 1) for name, tensor in weights.items() if name.endswith("grep_a")
+    }
     return _renamed(_with_fused_projections(weights), _BEATS_NAMES)
 
 
 def crnn_weights(published: Mapping[str, Tensor]) -> Weights:
     """The DCASE 2024 baseline's student or teacher."""
-    gates = {name: tensor[..., None, None] for name, tensor in published.items() if name.endswith(".linear.weight")}
+    gates = {
+        name: tensor[..., None, None]
+        for name, tensor in published.items()
+        if name.endswith(".linear.weight")
+    }
     return _renamed({**published, **gates}, _CRNN_NAMES)
 
 
 def frame_mn_weights(published: Mapping[str, Tensor]) -> Weights:
     return _renamed(
-        {name: tensor for name, tensor in published.items() if not name.startswith("weak_head.")}, _FRAME_MN_NAMES
+        {name: tensor for name, tensor in published.items() if not name.startswith("weak_head.")},
+        _FRAME_MN_NAMES,
     )
 
 
@@ -196,7 +227,9 @@ def describe_encoder(kind: EncoderKind, weights: Mapping[str, Tensor]) -> Encode
     # MAT-SED taps the tenth of twelve layers. Whisper's early layers are its best for sounds.
     early = min(layers, max(2, layers // 3))
     taps = (max(1, layers * 10 // 12),) if kind != "whisper" else tuple(range(1, early + 1))
-    return EncoderSettings(kind=kind, width=width, heads=max(1, width // _HEAD_WIDTH), layers=layers, taps=taps)
+    return EncoderSettings(
+        kind=kind, width=width, heads=max(1, width // _HEAD_WIDTH), layers=layers, taps=taps
+    )
 
 
 def _renamed(weights: Mapping[str, Tensor], names: Sequence[tuple[str, str]]) -> Weights:

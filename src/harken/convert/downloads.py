@@ -18,7 +18,9 @@ _MEGABYTE, _PATIENCE_SECONDS = 1_000_000, 60
 
 
 @contextmanager
-def downloaded(url: str, advice: str, *, sha256: str | None = None, keep: bool = False) -> Iterator[Path]:
+def downloaded(
+    url: str, advice: str, *, sha256: str | None = None, keep: bool = False
+) -> Iterator[Path]:
     """The file, from the cache or the network. `advice` says what to do with a copy that was fetched by hand."""
     name = url.rpartition("/")[2]
     if mirror := os.environ.get("HARKEN_MIRROR"):

@@ -32,11 +32,19 @@ def quietly() -> Iterator[None]:
 def export_graph(network: nn.Module, window: int, path: Path) -> None:
     """Write a detector's float32 graph. Where local windows can be thinned, their starts are an optional input."""
     starts = None
-    if isinstance(network, MatSed) and network.settings.fewest_starts(network.encoder.settings.kind):
+    if isinstance(network, MatSed) and network.settings.fewest_starts(
+        network.encoder.settings.kind
+    ):
         settings = network.settings
         assert settings.fusion
-        starts = {LOCAL_STARTS: torch.tensor(settings.fusion.windows(settings.frames, settings.frame).starts)}
-    export_module(network, {"waveform": torch.zeros(1, window)}, ["frame_scores", "clip_scores"], path, starts)
+        starts = {
+            LOCAL_STARTS: torch.tensor(
+                settings.fusion.windows(settings.frames, settings.frame).starts
+            )
+        }
+    export_module(
+        network, {"waveform": torch.zeros(1, window)}, ["frame_scores", "clip_scores"], path, starts
+    )
 
 
 def export_module(
@@ -55,7 +63,9 @@ def export_module(
             unfolded,
             input_names=[*inputs, *defaults],
             output_names=outputs,
-            dynamic_shapes=[None] * len(inputs) + [{0: torch.export.Dim.DYNAMIC}] * len(defaults) if defaults else None,
+            dynamic_shapes=[None] * len(inputs) + [{0: torch.export.Dim.DYNAMIC}] * len(defaults)
+            if defaults
+            else None,
             opset_version=20,
             external_data=False,
             verbose=False,
@@ -67,15 +77,28 @@ def export_module(
     options.log_severity_level = 4
     # Folding a product and its bias into a Gemm would hide it from the quantiser too.
     onnxruntime.InferenceSession(
-        unfolded, options, providers=["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+        unfolded,
+        options,
+        providers=["CPUExecutionProvider"],
+        disabled_optimizers=["MatMulAddFusion"],
     )
     unfolded.unlink()
 
     model = onnx.load(path)
     graph = model.graph
-    graph.initializer.extend(numpy_helper.from_array(value.numpy(), name) for name, value in defaults.items())
+    graph.initializer.extend(
+        numpy_helper.from_array(value.numpy(), name) for name, value in defaults.items()
+    )
     # The exporter's notes hold stack traces, with paths from the computer that it ran on.
-    items: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    items: list[Any] = [
+        model,
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ]
     for item in items:
         item.ClearField("metadata_props")
         item.ClearField("doc_string")

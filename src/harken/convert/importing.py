@@ -13,7 +13,14 @@ from harken.convert.checkpoints import Weights, prefixed, under
 from harken.convert.pretrained import Pretrained, expecting, read_beats, read_passt
 from harken.convert.quantise import steadiness_trial
 from harken.convert.writing import write_encoder, write_model
-from harken.detection.model import EXAMPLE, PACKAGE_DATA, Description, EncoderDescription, Precision, Timing
+from harken.detection.model import (
+    EXAMPLE,
+    PACKAGE_DATA,
+    Description,
+    EncoderDescription,
+    Precision,
+    Timing,
+)
 from harken.detection.torch_engine import load_strictly
 from harken.errors import ModelError, UsageError
 from harken.files import digest
@@ -42,18 +49,28 @@ _RECIPES = PACKAGE_DATA.parent / "training" / "recipes"
 def import_passt(checkpoint: Path, output: Path) -> None:
     passt = read_passt(checkpoint, checkpoints.read_container(checkpoint))
     load_strictly(Passt(passt.settings), checkpoints.under("encoder.", passt.weights), checkpoint)
-    write_encoder(output, passt.weights, EncoderDescription(encoder=passt.settings, provenance=_origin(checkpoint)))
+    write_encoder(
+        output,
+        passt.weights,
+        EncoderDescription(encoder=passt.settings, provenance=_origin(checkpoint)),
+    )
     log.info("Wrote an encoder. Train a detector on it with: harken train --encoder %s", output)
 
 
-def import_mat_sed(checkpoint: Path, output: Path, precision: Precision, classes: Sequence[str] | None) -> None:
+def import_mat_sed(
+    checkpoint: Path, output: Path, precision: Precision, classes: Sequence[str] | None
+) -> None:
     published = checkpoints.read_checkpoint(checkpoint)
     network = mat_sed_network(published, checkpoint)
     encoder = network.encoder.settings
     if "mask_token" in published:
         weights = network.state_dict()
-        trained = {name: weights[name] for name in weights if name.startswith(("encoder.", "context."))}
-        write_encoder(output, trained, EncoderDescription(encoder=encoder, provenance=_origin(checkpoint)))
+        trained = {
+            name: weights[name] for name in weights if name.startswith(("encoder.", "context."))
+        }
+        write_encoder(
+            output, trained, EncoderDescription(encoder=encoder, provenance=_origin(checkpoint))
+        )
         log.warning(
             "%s is from the masked-reconstruction stage, so its heads are untrained and it cannot detect. "
             "Train on from its encoder and context network with: harken train --recipe mat-sed --encoder %s",
@@ -65,13 +82,22 @@ def import_mat_sed(checkpoint: Path, output: Path, precision: Precision, classes
 
 
 def import_dcase2024(
-    checkpoint: Path, beats: Path, output: Path, precision: Precision, classes: Sequence[str] | None, student: bool
+    checkpoint: Path,
+    beats: Path,
+    output: Path,
+    precision: Precision,
+    classes: Sequence[str] | None,
+    student: bool,
 ) -> None:
     with expecting("DCASE 2024 baseline", checkpoint):
         # The teacher is the average of the student's weights, and usually the better of the two.
-        state = checkpoints.tensors_of(checkpoints.read_container(checkpoint)["state_dict"], checkpoint)
+        state = checkpoints.tensors_of(
+            checkpoints.read_container(checkpoint)["state_dict"], checkpoint
+        )
     encoder = read_beats(beats, checkpoints.read_container(beats))
-    network = crnn_network(under("sed_student." if student else "sed_teacher.", state), encoder, checkpoint)
+    network = crnn_network(
+        under("sed_student." if student else "sed_teacher.", state), encoder, checkpoint
+    )
     _write(network, checkpoint, output, precision, classes, *_published("dcase2024-baseline"))
 
 
@@ -113,8 +139,14 @@ def _write(
     if len(set(names)) < len(names):
         raise UsageError("--classes names a class twice")
     if len(names) != outputs:
-        raise ModelError(f"{checkpoint}: has {outputs} classes, not {len(names)}; name them in order with --classes")
-    encoder = None if isinstance(network, FrameMn) or network.encoder is None else network.encoder.settings
+        raise ModelError(
+            f"{checkpoint}: has {outputs} classes, not {len(names)}; name them in order with --classes"
+        )
+    encoder = (
+        None
+        if isinstance(network, FrameMn) or network.encoder is None
+        else network.encoder.settings
+    )
     description = Description(
         classes=names,
         timing=Timing.of(encoder, network.settings),
@@ -159,22 +191,34 @@ def crnn_network(published: Weights, beats: Pretrained, source: Path) -> Crnn:
 
 def beats_strong_network(published: Weights, source: Path) -> BeatsStrong:
     with expecting("BEATs_strong", source):
-        encoder = checkpoints.beats_weights(under("model.model.", published) or under("model.beats.", published))
+        encoder = checkpoints.beats_weights(
+            under("model.model.", published) or under("model.beats.", published)
+        )
         head = under("strong_head.", published)
-        network = BeatsStrong(checkpoints.describe_encoder("beats", encoder), BeatsStrongSettings(), len(head["bias"]))
-    return _loaded(network, prefixed("encoder.", encoder) | prefixed("detection_head.", head), source)
+        network = BeatsStrong(
+            checkpoints.describe_encoder("beats", encoder), BeatsStrongSettings(), len(head["bias"])
+        )
+    return _loaded(
+        network, prefixed("encoder.", encoder) | prefixed("detection_head.", head), source
+    )
 
 
 def frame_mn_network(published: Weights, source: Path) -> FrameMn:
     def widths(block: Weights) -> tuple[int, int, int]:
         last = checkpoints.count_layers("", block) - 1
-        return len(block["0.0.weight"]), len(block.get("2.squeeze.bias", ())), len(block[f"{last}.0.weight"])
+        return (
+            len(block["0.0.weight"]),
+            len(block.get("2.squeeze.bias", ())),
+            len(block[f"{last}.0.weight"]),
+        )
 
     with expecting("frame_mn", source):
         weights = checkpoints.frame_mn_weights(published)
         settings = FrameMnSettings(
             stem=len(weights["features.0.0.weight"]),
-            blocks=tuple(widths(under(f"features.{index}.block.", weights)) for index in range(1, 16)),
+            blocks=tuple(
+                widths(under(f"features.{index}.block.", weights)) for index in range(1, 16)
+            ),
             width=len(weights["features.16.0.weight"]),
         )
         network = FrameMn(settings, len(weights["detection_head.bias"]))

@@ -12,7 +12,13 @@ from safetensors import SafetensorError, safe_open
 from harken.convert import checkpoints
 from harken.convert.checkpoints import Weights, prefixed, under
 from harken.convert.downloads import check_digest, downloaded
-from harken.detection.model import ENCODER_FILE, WEIGHTS_FILE, EncoderDescription, read_description, read_stored
+from harken.detection.model import (
+    ENCODER_FILE,
+    WEIGHTS_FILE,
+    EncoderDescription,
+    read_description,
+    read_stored,
+)
 from harken.detection.torch_engine import load_strictly, read_weights
 from harken.errors import HarkenError, ModelError, suggestion
 from harken.networks.beats import LONGEST_DISTANCE
@@ -21,7 +27,10 @@ from harken.networks.settings import EncoderSettings
 from harken.networks.trainable import Trainable
 
 PASST_URL = "https://github.com/kkoutini/PaSST/releases/download/v0.0.1-audioset/passt-s-f128-p16-s10-ap.476-swa.pt"
-BEATS_FILE, BEATS_PAGE = "BEATs_iter3_plus_AS2M.pt", "https://github.com/microsoft/unilm/tree/master/beats"
+BEATS_FILE, BEATS_PAGE = (
+    "BEATs_iter3_plus_AS2M.pt",
+    "https://github.com/microsoft/unilm/tree/master/beats",
+)
 _BEATS_SHA256 = "d43cbfad4d7b56381c061d7a24774f908d4d94c72961f6eb1d9090ff18cd8d34"
 # What the tensors' shapes cannot show.
 _BEATS_SETTINGS = {
@@ -50,7 +59,9 @@ class Pretrained:
         taps = tuple(taps or whole.taps)
         layers = layers or (max(taps) if whole.kind == "whisper" else whole.layers)
         if max(layers, *taps) > whole.layers:
-            raise ModelError(f"{self.source}: has {whole.layers} layers, and the recipe needs {max(layers, *taps)}")
+            raise ModelError(
+                f"{self.source}: has {whole.layers} layers, and the recipe needs {max(layers, *taps)}"
+            )
         return EncoderSettings.model_validate(whole.model_dump() | {"layers": layers, "taps": taps})
 
     def load_into(self, network: Trainable) -> None:
@@ -58,7 +69,9 @@ class Pretrained:
         kept = network.encoder.settings.layers
         dropped = tuple(f"blocks.{layer}." for layer in range(kept, self.settings.layers))
         weights = {
-            name: tensor for name, tensor in under("encoder.", self.weights).items() if not name.startswith(dropped)
+            name: tensor
+            for name, tensor in under("encoder.", self.weights).items()
+            if not name.startswith(dropped)
         }
         if dropped:
             # The final norm belongs to the last layer, so an earlier one gets a fresh norm.
@@ -76,10 +89,14 @@ def find_pretrained(source: str) -> Pretrained:
     if source.removeprefix("openai/") in _WHISPERS and not path.exists():
         return _read_whisper(_download_whisper(f"openai/{source.removeprefix('openai/')}"), source)
     if path.name == BEATS_FILE and not path.exists():
-        raise ModelError(f"{source}: no such file; download it from {BEATS_PAGE} and pass its path as --encoder")
+        raise ModelError(
+            f"{source}: no such file; download it from {BEATS_PAGE} and pass its path as --encoder"
+        )
     if not path.exists():
         known = ("passt", *_WHISPERS)
-        raise ModelError(f"{source}: is not a file, a folder or one of {', '.join(known)}{suggestion(source, known)}")
+        raise ModelError(
+            f"{source}: is not a file, a folder or one of {', '.join(known)}{suggestion(source, known)}"
+        )
     if path.suffix == ".safetensors" or (path / _HUB_FILE).is_file():
         return _read_whisper(path if path.is_file() else path / _HUB_FILE, source)
     if path.is_file():
@@ -91,7 +108,9 @@ def find_pretrained(source: str) -> Pretrained:
     encoder = read_description(path).encoder
     if encoder is None or not (path / WEIGHTS_FILE).is_file():
         raise ModelError(f"{source}: is ONNX only, so it has no weights to train from")
-    return Pretrained(source, encoder, prefixed("encoder.", under("encoder.", read_weights(path / WEIGHTS_FILE))))
+    return Pretrained(
+        source, encoder, prefixed("encoder.", under("encoder.", read_weights(path / WEIGHTS_FILE)))
+    )
 
 
 @contextmanager
@@ -102,7 +121,9 @@ def expecting(kind: str, source: Path | str) -> Iterator[None]:
     except HarkenError:
         raise
     except KeyError as cause:
-        raise ModelError(f"{source}: is not a {kind} checkpoint, as it has no tensor for {cause}") from cause
+        raise ModelError(
+            f"{source}: is not a {kind} checkpoint, as it has no tensor for {cause}"
+        ) from cause
     except (IndexError, RuntimeError, TypeError, ValueError, SafetensorError) as cause:
         raise ModelError(f"{source}: is damaged, or is not a {kind} checkpoint") from cause
 
@@ -110,7 +131,9 @@ def expecting(kind: str, source: Path | str) -> Iterator[None]:
 def read_passt(path: Path, contents: dict[str, Any]) -> Pretrained:
     with expecting("PaSST", path):
         weights = checkpoints.passt_weights(checkpoints.tensors_of(contents, path))
-        return Pretrained(str(path), checkpoints.describe_encoder("passt", weights), prefixed("encoder.", weights))
+        return Pretrained(
+            str(path), checkpoints.describe_encoder("passt", weights), prefixed("encoder.", weights)
+        )
 
 
 def read_beats(path: Path, contents: dict[str, Any]) -> Pretrained:
@@ -119,23 +142,37 @@ def read_beats(path: Path, contents: dict[str, Any]) -> Pretrained:
     with expecting("BEATs", path):
         for name, value in _BEATS_SETTINGS.items():
             if contents["cfg"].get(name, value) != value:
-                raise ModelError(f"{path}: has {name} = {contents['cfg'][name]}, and harken's BEATs has {value}")
+                raise ModelError(
+                    f"{path}: has {name} = {contents['cfg'][name]}, and harken's BEATs has {value}"
+                )
         weights = checkpoints.beats_weights(checkpoints.tensors_of(contents["model"], path))
-        return Pretrained(str(path), checkpoints.describe_encoder("beats", weights), prefixed("encoder.", weights))
+        return Pretrained(
+            str(path), checkpoints.describe_encoder("beats", weights), prefixed("encoder.", weights)
+        )
 
 
 def _read_whisper(path: Path, source: str) -> Pretrained:
     with expecting("Whisper", path), safe_open(path, framework="pt") as file:
         names = [name for name in file.keys() if name.startswith("model.encoder.")]  # noqa: SIM118 (not a dict)
-        weights = checkpoints.whisper_weights(under("model.encoder.", {name: file.get_tensor(name) for name in names}))
-        return Pretrained(source, checkpoints.describe_encoder("whisper", weights), prefixed("encoder.", weights))
+        weights = checkpoints.whisper_weights(
+            under("model.encoder.", {name: file.get_tensor(name) for name in names})
+        )
+        return Pretrained(
+            source, checkpoints.describe_encoder("whisper", weights), prefixed("encoder.", weights)
+        )
 
 
 def _download_whisper(repository: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
     try:
-        return Path(cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, _HUB_FILE))
-    except Exception as cause:  # The hub's client raises its own errors and those of its HTTP library.
+        return Path(
+            cached
+            if isinstance(cached, str)
+            else huggingface_hub.hf_hub_download(repository, _HUB_FILE)
+        )
+    except (
+        Exception
+    ) as cause:  # The hub's client raises its own errors and those of its HTTP library.
         raise ModelError(
             f"{repository}: could not be downloaded ({type(cause).__name__}); "
             f"fetch {_HUB_FILE} from https://huggingface.co/{repository} and pass its path as --encoder"

@@ -41,7 +41,10 @@ def psds_trial(psds1: Callable[[Detector], float], otherwise: Trial) -> Trial:
 
         def judge(rival: Detector) -> Verdict:
             after = psds1(rival)
-            return Verdict(before - after <= MOST_PSDS_LOST, f"PSDS1 {after:.4f}, against {before:.4f} in float32")
+            return Verdict(
+                before - after <= MOST_PSDS_LOST,
+                f"PSDS1 {after:.4f}, against {before:.4f} in float32",
+            )
 
         return judge
 
@@ -53,7 +56,10 @@ def steadiness_trial(recordings: Sequence[Audio], sample_rate: int | None = None
 
     def scores(detector: Detector) -> np.ndarray:
         return np.concatenate(
-            [detector.using(postprocess="none").score(audio, sample_rate).values for audio in recordings]
+            [
+                detector.using(postprocess="none").score(audio, sample_rate).values
+                for audio in recordings
+            ]
         )
 
     def prepare(exact: Detector) -> Callable[[Detector], Verdict]:
@@ -63,9 +69,14 @@ def steadiness_trial(recordings: Sequence[Audio], sample_rate: int | None = None
             after = scores(rival)
             moves = np.abs(after - before)[np.maximum(before, after) > 0.1]
             if moves.size == 0:
-                return Verdict(False, "no score on the test audio is above 0.1, so nothing vouches for int8")
+                return Verdict(
+                    False, "no score on the test audio is above 0.1, so nothing vouches for int8"
+                )
             steady = float(np.mean(moves < 0.05))
-            return Verdict(steady >= LEAST_STEADY_SHARE, f"{steady:.1%} of the scores above 0.1 move by under 0.05")
+            return Verdict(
+                steady >= LEAST_STEADY_SHARE,
+                f"{steady:.1%} of the scores above 0.1 move by under 0.05",
+            )
 
         return judge
 
@@ -135,6 +146,8 @@ def _worst_first(exact: Path, layers: list[_Layer], window: Samples, scratch: Pa
         )
         model.graph.output.append(helper.make_tensor_value_info(crest, onnx.TensorProto.FLOAT, []))
     onnx.save(model, scratch)
-    measured = open_session(scratch).run([f"{name}.crest" for name in inputs], {"waveform": window[None]})
+    measured = open_session(scratch).run(
+        [f"{name}.crest" for name in inputs], {"waveform": window[None]}
+    )
     crests = dict(zip(inputs, np.nan_to_num(measured), strict=True))
     return sorted(layers, key=lambda layer: -max(crests[name] for name in layer.inputs))

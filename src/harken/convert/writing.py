@@ -55,13 +55,17 @@ def write_model(
     return description
 
 
-def write_encoder(folder: Path, weights: Mapping[str, Tensor], description: EncoderDescription) -> None:
+def write_encoder(
+    folder: Path, weights: Mapping[str, Tensor], description: EncoderDescription
+) -> None:
     with _staging(folder) as staging:
         _write_weights(weights, staging)
         description.write(staging / ENCODER_FILE)
 
 
-def _try_int8(graph: Path, exact: Detector, forced: bool, trial: quantise.Trial, probe: Audio) -> Detector:
+def _try_int8(
+    graph: Path, exact: Detector, forced: bool, trial: quantise.Trial, probe: Audio
+) -> Detector:
     judge, description = trial(exact), exact.description
     rival_graph, kept, precision = graph.with_name("int8.onnx"), exact, "float32"
     for quantised, layers in quantise.attempts(graph, rival_graph, probe, description.timing):
@@ -75,7 +79,10 @@ def _try_int8(graph: Path, exact: Detector, forced: bool, trial: quantise.Trial,
             break
     else:
         log.info("Keeping float32")
-    changes = {"precision": precision, "provenance": description.provenance | {"int8_check": finding}}
+    changes = {
+        "precision": precision,
+        "provenance": description.provenance | {"int8_check": finding},
+    }
     return replace(kept, description=description.model_copy(update=changes))
 
 

@@ -89,7 +89,13 @@ class Worker:
     @cached_property
     def _recipe(self) -> str:
         description = self.detector.description.model_dump(mode="json", exclude={"provenance"})
-        options = [self.detector.classes, self.format, self.channel, self.salvage, metadata.version("harken")]
+        options = [
+            self.detector.classes,
+            self.format,
+            self.channel,
+            self.salvage,
+            metadata.version("harken"),
+        ]
         return json.dumps([self.settings, description, options])
 
     def _run(self, job: Job) -> Outcome:
@@ -99,7 +105,9 @@ class Worker:
             try:
                 audio = digest(job.path)
             except OSError as cause:
-                raise AudioError(f"{job.path}: {(cause.strerror or 'cannot be read').lower()}") from cause
+                raise AudioError(
+                    f"{job.path}: {(cause.strerror or 'cannot be read').lower()}"
+                ) from cause
             key = hashlib.sha256(json.dumps([self._recipe, job.name, audio]).encode()).hexdigest()
             if self.results.is_done(name, key, score_file):
                 return Outcome(job, skipped=True)
@@ -116,11 +124,19 @@ class Worker:
                 self.advance(job, seconds)
                 yield piece
 
-        pieces = followed(self.detector.score_stream(open_mono(job.path, channel=self.channel, salvage=self.salvage)))
+        pieces = followed(
+            self.detector.score_stream(
+                open_mono(job.path, channel=self.channel, salvage=self.salvage)
+            )
+        )
         thresholds = list(self.detector.thresholds.values())
-        events = Spool(cut_events(writing_scores(pieces, score_file) if score_file else pieces, thresholds))
+        events = Spool(
+            cut_events(writing_scores(pieces, score_file) if score_file else pieces, thresholds)
+        )
         highest = self.detector.description.timing.sample_rate / 2
-        detected = Detected(job.name, events, seconds, job.path, self.channel, highest, self.model_name)
+        detected = Detected(
+            job.name, events, seconds, job.path, self.channel, highest, self.model_name
+        )
         if self.results is None:
             return Outcome(job, seconds=seconds, detected=detected)
         self.results.store(name, key, FORMATS[self.format].write([detected]), score_file)

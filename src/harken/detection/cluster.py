@@ -21,12 +21,16 @@ def connected(address: str, cores: int | None = None) -> Iterator[Any]:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")
     if address == LOCAL:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this keeps Ray on the loopback address.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
+            "0"  # On any system, this keeps Ray on the loopback address.
+        )
     try:
         import ray
         import ray.data
     except ModuleNotFoundError as cause:
-        raise HarkenError("--ray needs the 'ray' extra: run pip install '.[ray]' in harken's folder") from cause
+        raise HarkenError(
+            "--ray needs the 'ray' extra: run pip install '.[ray]' in harken's folder"
+        ) from cause
     if ray.is_initialized():
         yield ray
         return
@@ -51,7 +55,10 @@ class _Actor:
         self._worker = make_worker()
 
     def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
-        return {"index": row["index"], "outcome": pickle.dumps(self._worker(pickle.loads(row["job"])))}
+        return {
+            "index": row["index"],
+            "outcome": pickle.dumps(self._worker(pickle.loads(row["job"]))),
+        }
 
 
 def run_on_ray(
@@ -72,7 +79,9 @@ def run_on_ray(
             num_cpus=1,
         )
         early, due = dict[int, bytes](), 0
-        for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
+        for batch in dataset.iter_batches(
+            batch_size=None, batch_format="pyarrow", prefetch_batches=0
+        ):
             early |= {row["index"]: row["outcome"] for row in batch.to_pylist()}
             while due in early:
                 yield pickle.loads(early.pop(due))

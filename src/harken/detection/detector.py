@@ -50,7 +50,12 @@ class Detector:
         return cls(engine, description, description.classes)
 
     def detect(
-        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None, salvage: bool = False
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        channel: int | None = None,
+        salvage: bool = False,
     ) -> list[Event]:
         """The events in a file, or in an array recorded at `sample_rate`, in order of onset.
 
@@ -59,7 +64,12 @@ class Detector:
         return self.cut(self.score_stream(open_mono(audio, sample_rate, channel, salvage)))
 
     def score(
-        self, audio: Audio, sample_rate: int | None = None, *, channel: int | None = None, salvage: bool = False
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        channel: int | None = None,
+        salvage: bool = False,
     ) -> Scores:
         """The frame scores that events are cut from."""
         return Scores.join(list(self.score_stream(open_mono(audio, sample_rate, channel, salvage))))
@@ -107,27 +117,41 @@ class Detector:
                 )
         except ValidationError as cause:
             raise UsageError(explain(cause)) from cause
-        description = self.description.model_copy(update={"postprocessing": postprocessing, "timing": timing})
+        description = self.description.model_copy(
+            update={"postprocessing": postprocessing, "timing": timing}
+        )
         members = tuple(member.using(overlap=overlap, fast=fast) for member in self.members)
         starts = self._fewest_starts() if fast else self.local_starts
         return Detector(self.engine, description, tuple(dict.fromkeys(wanted)), members, starts)
 
     def _fewest_starts(self) -> tuple[int, ...] | None:
         network, encoder = self.description.network, self.description.encoder
-        starts = network.fewest_starts(encoder.kind) if isinstance(network, MatSedSettings) and encoder else None
+        starts = (
+            network.fewest_starts(encoder.kind)
+            if isinstance(network, MatSedSettings) and encoder
+            else None
+        )
         if starts and self.engine and not self.engine.takes_starts:
-            log.warning("This model's graph has fixed local windows; import or train it again to thin them")
+            log.warning(
+                "This model's graph has fixed local windows; import or train it again to thin them"
+            )
             return None
         return starts
 
     def unfiltered(self) -> "Detector":
         """A detector whose scores are what the filters or boxes would be given."""
-        bare = Postprocessing(weak_mask=self.description.postprocessing.weak_mask, default=Rule(method="none"))
-        return replace(self, description=self.description.model_copy(update={"postprocessing": bare}))
+        bare = Postprocessing(
+            weak_mask=self.description.postprocessing.weak_mask, default=Rule(method="none")
+        )
+        return replace(
+            self, description=self.description.model_copy(update={"postprocessing": bare})
+        )
 
     @property
     def thresholds(self) -> dict[str, float]:
-        return {label: self.description.postprocessing.rule(label).threshold for label in self.classes}
+        return {
+            label: self.description.postprocessing.rule(label).threshold for label in self.classes
+        }
 
     def follow(self, mono: Mono, hop: float | None = None) -> Iterator[Event | Onset]:
         if hop is None:
@@ -137,10 +161,14 @@ class Detector:
             raise UsageError(
                 f"the hop must be above 0, and at most the window's {timing.window / timing.sample_rate:g} s"
             )
-        return with_onsets(mono, timing, hop, self._ended, lambda latest: self.detect(latest, timing.sample_rate))
+        return with_onsets(
+            mono, timing, hop, self._ended, lambda latest: self.detect(latest, timing.sample_rate)
+        )
 
     def _ended(self, mono: Mono) -> Iterator[Event]:
-        return cut_events(self.score_stream(replace(mono, live=True)), list(self.thresholds.values()))
+        return cut_events(
+            self.score_stream(replace(mono, live=True)), list(self.thresholds.values())
+        )
 
     def cut(self, pieces: Iterable[Scores]) -> list[Event]:
         """The events in one recording's scores."""
@@ -187,22 +215,36 @@ class Detector:
         if following := next(windows, None):
             engine, threads = self.engine.side_by_side()
             work, rest = functools.partial(score, engine), itertools.chain([following], windows)
-            yield from in_order(work, rest, threads, ahead=2 * threads) if threads > 1 else map(work, rest)
+            yield from (
+                in_order(work, rest, threads, ahead=2 * threads) if threads > 1 else map(work, rest)
+            )
 
     def _blended(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
         method: Method | None = None if self.description.postprocessing.weak_mask else "none"
-        members = [member.unfiltered().using(classes=self.classes, postprocess=method) for member in self.members]
-        streams = [member.score_stream(copy) for member, copy in zip(members, mono.copies(len(members)), strict=True)]
+        members = [
+            member.unfiltered().using(classes=self.classes, postprocess=method)
+            for member in self.members
+        ]
+        streams = [
+            member.score_stream(copy)
+            for member, copy in zip(members, mono.copies(len(members)), strict=True)
+        ]
         for stacked, times in aligned(streams, finest(member.description for member in members)):
             yield stacked @ np.array(self.description.members, np.float32), times[-1]
 
     def _score_window(self, engine: Engine, window: Samples, name: str) -> Floats:
         shape = (self.description.timing.frames, len(self.description.classes))
         if not window.any():
-            return np.zeros(shape, np.float32)  # Digital silence holds no sound, whatever a network makes of it.
+            return np.zeros(
+                shape, np.float32
+            )  # Digital silence holds no sound, whatever a network makes of it.
         frames, clip = engine(window, self.local_starts)
         if frames.shape != shape:
-            raise ModelError(f"the network gives scores of shape {frames.shape}, and model.json says {shape}")
+            raise ModelError(
+                f"the network gives scores of shape {frames.shape}, and model.json says {shape}"
+            )
         if np.isnan(frames).any():
-            raise AudioError(f"{name}: the network gave NaN scores, on samples as large as {abs(window).max():.3g}")
+            raise AudioError(
+                f"{name}: the network gave NaN scores, on samples as large as {abs(window).max():.3g}"
+            )
         return frames * clip if self.description.postprocessing.weak_mask else frames

@@ -24,7 +24,9 @@ class Engine(Protocol):
     # Whether it can be given other starts for its local windows.
     takes_starts: bool
 
-    def __call__(self, window: Samples, local_starts: Sequence[int] | None = None, /) -> tuple[Floats, Floats]:
+    def __call__(
+        self, window: Samples, local_starts: Sequence[int] | None = None, /
+    ) -> tuple[Floats, Floats]:
         """Map one window of samples to (frames, classes) frame scores and (classes,) clip scores."""
 
     def side_by_side(self) -> tuple["Engine", int]:
@@ -52,7 +54,9 @@ def _session(graph: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # On a CPU, that fused kernel is several times slower than the two that it replaces.
     slower = ["SkipLayerNormFusion"]
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower)
+    return onnxruntime.InferenceSession(
+        graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower
+    )
 
 
 class OnnxEngine:
@@ -61,14 +65,22 @@ class OnnxEngine:
     def __init__(self, graph: Path, threads: int | None = None) -> None:
         self._threads = threads or usable_cores()
         # Held, and not read again later, when the folder may hold another model.
-        small = self._threads > 1 and graph.is_file() and graph.stat().st_size <= _LARGEST_SIDE_BY_SIDE
+        small = (
+            self._threads > 1 and graph.is_file() and graph.stat().st_size <= _LARGEST_SIDE_BY_SIDE
+        )
         self._contents = graph.read_bytes() if small else None
         self._session = open_session(graph, self._threads)
-        self.takes_starts = LOCAL_STARTS in {each.name for each in self._session.get_overridable_initializers()}
+        self.takes_starts = LOCAL_STARTS in {
+            each.name for each in self._session.get_overridable_initializers()
+        }
 
-    def __call__(self, window: Samples, local_starts: Sequence[int] | None = None) -> tuple[Floats, Floats]:
+    def __call__(
+        self, window: Samples, local_starts: Sequence[int] | None = None
+    ) -> tuple[Floats, Floats]:
         starts = {} if local_starts is None else {LOCAL_STARTS: np.array(local_starts, np.int64)}
-        frames, clip = self._session.run(["frame_scores", "clip_scores"], {"waveform": window[None], **starts})
+        frames, clip = self._session.run(
+            ["frame_scores", "clip_scores"], {"waveform": window[None], **starts}
+        )
         return frames[0], clip[0]
 
     def side_by_side(self) -> tuple[Engine, int]:

@@ -28,7 +28,9 @@ def aligned(streams: Sequence[Iterator[Scores]], leader: int) -> Iterator[tuple[
             own = piece if index == leader else held.get(index) or next(stream)
             while own.times[-1] <= middles[-1] and (more := next(stream, None)):
                 own = Scores.join([own, more])
-            frames = (np.searchsorted(own.times, middles, side="right") - 1).clip(0, len(own.values) - 1)
+            frames = (np.searchsorted(own.times, middles, side="right") - 1).clip(
+                0, len(own.values) - 1
+            )
             layers.append(own.values[frames])
             held[index] = Scores(own.values[frames[-1] :], own.times[frames[-1] :], own.classes)
         yield np.stack(layers, axis=-1), piece.times

@@ -51,7 +51,9 @@ def with_onsets(
     with ThreadPoolExecutor(1) as thread:
         finding = thread.submit(find_events)
         try:
-            for onsets in _onsets(Mono(mono.name, passed_on()).at(timing.sample_rate), timing, hop, look):
+            for onsets in _onsets(
+                Mono(mono.name, passed_on()).at(timing.sample_rate), timing, hop, look
+            ):
                 yield from onsets
                 while not found.empty():
                     yield found.get()
@@ -66,7 +68,10 @@ def _onsets(
     blocks: Iterator[Samples], timing: Timing, hop: float, look: Callable[[Samples], list[Event]]
 ) -> Iterator[list[Onset]]:
     rate, step = timing.sample_rate, max(timing.frame, round(hop * timing.sample_rate))
-    held, looked = np.zeros(0, np.float32), 0  # `held` ends with the samples that have not been looked at.
+    held, looked = (
+        np.zeros(0, np.float32),
+        0,
+    )  # `held` ends with the samples that have not been looked at.
     unseen = 0
     heard_until: dict[str, float] = {}
     for block in blocks:
@@ -77,7 +82,9 @@ def _onsets(
             start, onsets = (looked - len(latest)) / rate, []
             for event in look(latest):
                 onset, offset = start + event.onset, start + event.offset
-                recent = offset > (looked - 2 * step) / rate - _FRAMES_TO_BE_SURE * timing.frame_seconds
+                recent = (
+                    offset > (looked - 2 * step) / rate - _FRAMES_TO_BE_SURE * timing.frame_seconds
+                )
                 if recent and offset - onset > (_FRAMES_TO_BE_SURE - 0.5) * timing.frame_seconds:
                     if onset > heard_until.get(event.label, -1):
                         onsets.append(Onset(event.label, onset, event.confidence))

@@ -51,8 +51,15 @@ class Timing(Settings):
     @classmethod
     def of(cls, encoder: EncoderSettings | None, network: NetworkSettings) -> Self:
         rate = sample_rate(encoder)
-        window, frame, overlap = (round(rate * time) for time in (network.window, network.frame, network.overlap))
-        return cls(sample_rate=round(rate * network.time_expansion), window=window, frame=frame, overlap=overlap)
+        window, frame, overlap = (
+            round(rate * time) for time in (network.window, network.frame, network.overlap)
+        )
+        return cls(
+            sample_rate=round(rate * network.time_expansion),
+            window=window,
+            frame=frame,
+            overlap=overlap,
+        )
 
 
 class Stored(Settings):
@@ -92,7 +99,9 @@ class Description(Stored):
         if self.network:
             self.network.check_encoder(self.encoder.kind if self.encoder else None)
         if unknown := self.postprocessing.classes.keys() - set(self.classes):
-            raise ValueError(f"postprocessing names {min(unknown)!r}, which is not one of the classes")
+            raise ValueError(
+                f"postprocessing names {min(unknown)!r}, which is not one of the classes"
+            )
         return self
 
 
@@ -110,7 +119,11 @@ def read_stored(path: Path, kind: type[Kind]) -> Kind:
         contents = json.loads(path.read_bytes())
     except (OSError, ValueError) as cause:
         raise ModelError(f"{path}: cannot be read: {cause}") from cause
-    if isinstance(contents, dict) and isinstance(contents.get("format"), int) and contents["format"] > FORMAT:
+    if (
+        isinstance(contents, dict)
+        and isinstance(contents.get("format"), int)
+        and contents["format"] > FORMAT
+    ):
         raise ModelError(f"{path}: has format {contents['format']}, which needs a newer harken")
     try:
         return kind.model_validate(contents)
@@ -122,7 +135,9 @@ def read_description(folder: Path) -> Description:
     if (folder / DESCRIPTION_FILE).is_file():
         return read_stored(folder / DESCRIPTION_FILE, Description)
     if (folder / ENCODER_FILE).is_file():
-        raise ModelError(f"{folder}: is an encoder, not a detector; train one with: harken train --encoder {folder}")
+        raise ModelError(
+            f"{folder}: is an encoder, not a detector; train one with: harken train --encoder {folder}"
+        )
     raise ModelError(f"{folder}: is not a model folder, as it has no {DESCRIPTION_FILE}")
 
 
@@ -132,7 +147,9 @@ def copy_model(source: Path, target: Path, description: Description) -> None:
     for name in (GRAPH_FILE, WEIGHTS_FILE):
         if (source / name).exists():
             shutil.copyfile(source / name, target / name)
-    for member, copy in zip(member_folders(source, description), member_folders(target, description), strict=True):
+    for member, copy in zip(
+        member_folders(source, description), member_folders(target, description), strict=True
+    ):
         copy_model(member, copy, read_description(member))
     description.write(target / DESCRIPTION_FILE)
 
@@ -152,6 +169,11 @@ def check_vacant(folder: Path, overwrite: bool) -> None:
     """Refuse to write a model where one already is, unless asked."""
     if folder.exists() and not folder.is_dir():
         raise ModelError(f"{folder}: is a file, and a model is a folder")
-    taken = any((folder / name).exists() for name in (DESCRIPTION_FILE, ENCODER_FILE, GRAPH_FILE, WEIGHTS_FILE))
+    taken = any(
+        (folder / name).exists()
+        for name in (DESCRIPTION_FILE, ENCODER_FILE, GRAPH_FILE, WEIGHTS_FILE)
+    )
     if taken and not overwrite:
-        raise ModelError(f"{folder}: already holds a model; choose another folder, or pass --overwrite")
+        raise ModelError(
+            f"{folder}: already holds a model; choose another folder, or pass --overwrite"
+        )

@@ -27,13 +27,24 @@ class ResultFolder:
 
     def is_done(self, name: str, key: str, score_file: Path | None) -> bool:
         record, path = self._record(name), self.folder / name
-        same_scores = score_file is None or (score_file.is_file() and record.get("scores") == digest(score_file))
-        return record.get("key") == key and path.is_file() and record.get("result") == digest(path) and same_scores
+        same_scores = score_file is None or (
+            score_file.is_file() and record.get("scores") == digest(score_file)
+        )
+        return (
+            record.get("key") == key
+            and path.is_file()
+            and record.get("result") == digest(path)
+            and same_scores
+        )
 
     def clear(self, name: str) -> None:
         """Remove a result that is out of date, so that it cannot pass for the new one if that fails."""
         path = self.folder / name
-        if path.is_dir() or (path.exists() and not self.overwrite and self._record(name).get("result") != digest(path)):
+        if path.is_dir() or (
+            path.exists()
+            and not self.overwrite
+            and self._record(name).get("result") != digest(path)
+        ):
             raise _taken(path)
         path.unlink(missing_ok=True)
 
@@ -41,7 +52,11 @@ class ResultFolder:
         # The record goes first, so there is never a result that cannot be told from somebody's labels.
         with replacing(self.folder / name) as draft:
             write_pieces(draft, pieces)
-            record = {"key": key, "result": digest(draft), "scores": score_file and digest(score_file)}
+            record = {
+                "key": key,
+                "result": digest(draft),
+                "scores": score_file and digest(score_file),
+            }
             with replacing(self.folder / RECORDS / name) as record_draft:
                 record_draft.write_text(json.dumps(record))
 
@@ -84,4 +99,6 @@ def check_score_file(path: Path) -> None:
 
 
 def _taken(path: Path) -> LabelError:
-    return LabelError(f"{path}: exists and may hold somebody's labels; write elsewhere, or pass --overwrite")
+    return LabelError(
+        f"{path}: exists and may hold somebody's labels; write elsewhere, or pass --overwrite"
+    )

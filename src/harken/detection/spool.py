@@ -33,7 +33,9 @@ class Spool:
         yield from in_time_order(self._first)
         if self._database:
             with closing(self._database):
-                yield from itertools.starmap(Event, self._database.execute("SELECT * FROM events ORDER BY 2, 3, 1"))
+                yield from itertools.starmap(
+                    Event, self._database.execute("SELECT * FROM events ORDER BY 2, 3, 1")
+                )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)  # To another machine they travel as a list.

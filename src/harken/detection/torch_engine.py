@@ -23,7 +23,9 @@ class TorchEngine:
         self._device = next(network.parameters()).device
 
     @torch.no_grad()
-    def __call__(self, window: Samples, local_starts: Sequence[int] | None = None) -> tuple[Floats, Floats]:
+    def __call__(
+        self, window: Samples, local_starts: Sequence[int] | None = None
+    ) -> tuple[Floats, Floats]:
         starts = () if local_starts is None else (torch.tensor(local_starts, device=self._device),)
         frames, clip = self._network(torch.from_numpy(window[None]).to(self._device), *starts)
         return frames[0].cpu().numpy(), clip[0].cpu().numpy()
@@ -32,7 +34,9 @@ class TorchEngine:
         return self, 1
 
 
-def open_engine(folder: Path, description: Description, device: str, threads: int | None) -> TorchEngine:
+def open_engine(
+    folder: Path, description: Description, device: str, threads: int | None
+) -> TorchEngine:
     if device == "cuda" and not torch.cuda.is_available():
         raise ModelError(f"{folder}: cannot run on CUDA, as torch finds no GPU")
     if threads:
@@ -61,9 +65,15 @@ def load_strictly(module: nn.Module, weights: Mapping[str, Tensor], source: Path
     shared = [name for name in expected if name in weights]
     problems = {
         "lacks the tensors for": [name for name in expected if name not in weights],
-        "has tensors that the network has no place for:": [name for name in weights if name not in expected],
-        "has the wrong shape for": [name for name in shared if weights[name].shape != expected[name].shape],
-        "has NaN or infinite values in": [name for name in shared if not weights[name].isfinite().all()],
+        "has tensors that the network has no place for:": [
+            name for name in weights if name not in expected
+        ],
+        "has the wrong shape for": [
+            name for name in shared if weights[name].shape != expected[name].shape
+        ],
+        "has NaN or infinite values in": [
+            name for name in shared if not weights[name].isfinite().all()
+        ],
     }
     for problem, names in problems.items():
         if names:

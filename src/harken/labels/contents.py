@@ -46,7 +46,13 @@ class Labels:
         return [*self.events, *self.tags]
 
     def add(
-        self, row: Row, name: str, label: str, span: tuple[float, float], options: LabelOptions, confidence: float = 1
+        self,
+        row: Row,
+        name: str,
+        label: str,
+        span: tuple[float, float],
+        options: LabelOptions,
+        confidence: float = 1,
     ) -> None:
         """Check an event, and add it to a recording."""
         onset, offset = span
@@ -56,8 +62,13 @@ class Labels:
         where = f"{label!r} in {name!r}" if name else repr(label)
         if onset == offset >= 0:
             if options.point_width is None:
-                raise row.error(f"{where} has no length; give such points a width with --point-width SECONDS")
-            onset, offset = max(0, onset - options.point_width / 2), offset + options.point_width / 2
+                raise row.error(
+                    f"{where} has no length; give such points a width with --point-width SECONDS"
+                )
+            onset, offset = (
+                max(0, onset - options.point_width / 2),
+                offset + options.point_width / 2,
+            )
             self.repairs["points given a width"] += 1
         if not 0 <= confidence <= 1:
             raise row.error(f"the confidence {confidence} of {where} is not between 0 and 1")

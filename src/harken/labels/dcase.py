@@ -22,11 +22,16 @@ def read_strong(table: Table, options: LabelOptions) -> Labels:
     for row in table.rows():
         name = _filename(row, labels.events) if named else UNNAMED
         labels.events.setdefault(name, [])
-        blank = not any(row.cells.get(column) for column in (*STRONG_COLUMNS, label_column or "onset"))
+        blank = not any(
+            row.cells.get(column) for column in (*STRONG_COLUMNS, label_column or "onset")
+        )
         # AudioSet's framed tables also list what is absent.
         if not blank and "NOT_PRESENT" not in row.cells.values():
             label = row.text(label_column) if label_column else ""
-            span, confidence = (row.number("onset"), row.number("offset")), row.number("confidence") if soft else 1.0
+            span, confidence = (
+                (row.number("onset"), row.number("offset")),
+                row.number("confidence") if soft else 1.0,
+            )
             labels.add(row, name, display_names.get(label, label), span, options, confidence)
     return labels
 
@@ -34,7 +39,9 @@ def read_strong(table: Table, options: LabelOptions) -> Labels:
 def read_weak(table: Table) -> Labels:
     table.check_once(*WEAK_COLUMNS)
     if "onset" in table.columns or "offset" in table.columns:
-        raise LabelError(f"{table.path}:{table.header_line}: has only one of the columns onset and offset")
+        raise LabelError(
+            f"{table.path}:{table.header_line}: has only one of the columns onset and offset"
+        )
     labels = Labels()
     for row in table.rows():
         names = {name.strip() for name in row.cells.get("event_labels", "").split(",")}
@@ -56,7 +63,11 @@ def read_durations(path: Path) -> dict[str, float]:
 def _filename(row: Row, earlier: Iterable[str]) -> str:
     """A row with a name alone declares a recording without events. A footnote must not pass for one."""
     name = row.text("filename")
-    if sum(map(bool, row.cells.values())) == 1 and is_audio_name(next(iter(earlier), "")) and not is_audio_name(name):
+    if (
+        sum(map(bool, row.cells.values())) == 1
+        and is_audio_name(next(iter(earlier), ""))
+        and not is_audio_name(name)
+    ):
         raise row.error(f"{name!r} is neither a row of labels nor the name of a recording")
     return name
 
@@ -79,5 +90,7 @@ def _label_column(table: Table, options: LabelOptions) -> str | None:
 
 
 def _audioset_names(path: Path) -> dict[str, str]:
-    rows = (split_line(line, "\t") for line in read_text(path).split("\n")) if path.is_file() else ()
+    rows = (
+        (split_line(line, "\t") for line in read_text(path).split("\n")) if path.is_file() else ()
+    )
     return {cells[0]: cells[1] for cells in rows if len(cells) > 1}

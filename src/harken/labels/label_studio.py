@@ -55,11 +55,20 @@ def read_label_studio(path: Path, text: str, options: LabelOptions) -> Labels:
                 for region in regions:
                     for label in region["labels"]:
                         span = float(region["start"]), float(region["end"])
-                        labels.add(row, name, str(label).strip(), span, options, float(region.get("score") or 1))
+                        labels.add(
+                            row,
+                            name,
+                            str(label).strip(),
+                            span,
+                            options,
+                            float(region.get("score") or 1),
+                        )
     except LabelError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as cause:
-        raise LabelError(f"{path}: is neither a Label Studio export of audio regions nor a list of events") from cause
+        raise LabelError(
+            f"{path}: is neither a Label Studio export of audio regions nor a list of events"
+        ) from cause
     return labels
 
 
@@ -80,7 +89,9 @@ def _annotations(task: Json, predicted: bool) -> list[tuple[str, list[Json]]]:
     """Each annotator's labelled regions. Predictions are not ground truth, and count only if asked for."""
     if "data" not in task:  # JSON-MIN: one flat row for each annotation.
         lists = (value for value in task.values() if isinstance(value, list))
-        regions = [item for items in lists for item in items if isinstance(item, dict) and "labels" in item]
+        regions = [
+            item for items in lists for item in items if isinstance(item, dict) and "labels" in item
+        ]
         annotated = regions or task.get("annotation_id") or task.get("annotator")
         return [(_person(task.get("annotator")), regions)] if annotated else []
     return [

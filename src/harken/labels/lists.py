@@ -11,7 +11,11 @@ _MOST_TITLE_LINES = 30
 
 
 def read_list(path: Path, text: str, options: LabelOptions) -> Labels:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(SEPARATORS + '"')]
+    lines = [
+        (number, line)
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip(SEPARATORS + '"')
+    ]
     if not lines:
         return Labels(events={UNNAMED: []})
     first, separator = _first_row(path, lines)
@@ -19,7 +23,9 @@ def read_list(path: Path, text: str, options: LabelOptions) -> Labels:
     for number, line in lines[first:]:
         cells = _layout(line, separator)
         if cells is None:
-            raise LabelError(f"{path}:{number}: expected an onset, an offset and a label, got {line[:60]!r}")
+            raise LabelError(
+                f"{path}:{number}: expected an onset, an offset and a label, got {line[:60]!r}"
+            )
         rows.append(Row(path, number, cells))
     labels, name = Labels(), UNNAMED
     for row in rows:
@@ -31,7 +37,9 @@ def read_list(path: Path, text: str, options: LabelOptions) -> Labels:
         if "onset" in row.cells:
             confidence = row.number("confidence") if "confidence" in row.cells else 1.0
             label = unescape(row.cells.get("label", ""))
-            labels.add(row, name, label, (row.number("onset"), row.number("offset")), options, confidence)
+            labels.add(
+                row, name, label, (row.number("onset"), row.number("offset")), options, confidence
+            )
     return labels
 
 
@@ -42,11 +50,18 @@ def _first_row(path: Path, lines: list[tuple[int, str]]) -> tuple[int, str]:
     for points in (False, True):
         for separator in SEPARATORS:
             layouts = [_layout(line, separator) for _, line in sample]
-            if any(cells and "onset" in cells and (points or cells["onset"] != cells["offset"]) for cells in layouts):
+            if any(
+                cells and "onset" in cells and (points or cells["onset"] != cells["offset"])
+                for cells in layouts
+            ):
                 first = next(index for index, cells in enumerate(layouts) if cells)
                 # A line with a number for a field is no title but a damaged row, and is reported as one.
                 fields = [split_line(line, separator) for _, line in sample[:first]]
-                damaged = (index for index, cells in enumerate(fields) if _looks_like_data(cells, separator))
+                damaged = (
+                    index
+                    for index, cells in enumerate(fields)
+                    if _looks_like_data(cells, separator)
+                )
                 return next(damaged, first), separator
     if all(is_audio_name(line.strip(SEPARATORS)) for _, line in lines):
         return 0, "\t"
@@ -74,7 +89,11 @@ def _layout(line: str, separator: str) -> dict[str, str] | None:
     if numeric in ([True], [True, False]) and separator == "\t":  # Audacity's old points.
         return dict(zip(("onset", "offset", "label"), [cells[0], *cells], strict=False))
     start = next((index for index in range(3) if numeric[index : index + 2] == [True, True]), None)
-    if start is None or any(numeric[:start]) or (start and separator == " " and not is_audio_name(cells[0])):
+    if (
+        start is None
+        or any(numeric[:start])
+        or (start and separator == " " and not is_audio_name(cells[0]))
+    ):
         return None
     fields = {"filename": cells[0]} if start else {}
     fields |= {"onset": cells[start], "offset": cells[start + 1]}

@@ -14,7 +14,9 @@ _NOT_LABELS = re.compile(
 
 
 def is_raven(table: Table) -> bool:
-    return "selection" in table.columns or any(cell.casefold().startswith("begin time") for cell in table.header)
+    return "selection" in table.columns or any(
+        cell.casefold().startswith("begin time") for cell in table.header
+    )
 
 
 def read_raven(table: Table, options: LabelOptions) -> Labels:
@@ -23,13 +25,21 @@ def read_raven(table: Table, options: LabelOptions) -> Labels:
     label_column = _label_column(table, rows, options)
     files = {_file(row) for row in rows}
     if len(files) > 1 and "file_offset_(s)" not in table.columns:
-        raise LabelError(f"{table.path}: spans several recordings, so it needs Raven's File Offset (s) column")
+        raise LabelError(
+            f"{table.path}: spans several recordings, so it needs Raven's File Offset (s) column"
+        )
 
     labels, seen = Labels(events={} if rows else {UNNAMED: []}), set()
     # A selection has a row for each view, and its label may be in only one of them.
     for row in sorted(rows, key=lambda row: not row.cells.get(label_column or "")):
         name, onset, offset = _file(row), row.number("onset"), row.number("offset")
-        key = (row.cells.get("selection") or row.line, row.cells.get("channel"), name, onset, offset)
+        key = (
+            row.cells.get("selection") or row.line,
+            row.cells.get("channel"),
+            name,
+            onset,
+            offset,
+        )
         if key in seen:
             labels.repairs["second views of a selection dropped"] += 1
             continue
@@ -38,10 +48,16 @@ def read_raven(table: Table, options: LabelOptions) -> Labels:
         confidence = row.number("confidence") if row.cells.get("confidence") else 1.0
         if row.cells.get("file_offset_(s)") and (start := row.number("file_offset_(s)")) != onset:
             onset, offset = start, round(start + offset - onset, 7)
-        labels.add(row, name, label, (onset, offset), options, confidence if confidence <= 1 else 1.0)
+        labels.add(
+            row, name, label, (onset, offset), options, confidence if confidence <= 1 else 1.0
+        )
         if row.cells.get("end_file", name) != name != UNNAMED:
-            labels.repairs["selections that run into the next recording, kept only in the first"] += 1
-        low, high = (parse_number(row.cells.get(f"{edge}_freq_(hz)", "")) for edge in ("low", "high"))
+            labels.repairs[
+                "selections that run into the next recording, kept only in the first"
+            ] += 1
+        low, high = (
+            parse_number(row.cells.get(f"{edge}_freq_(hz)", "")) for edge in ("low", "high")
+        )
         if low is not None and high is not None:
             labels.add_band(name, low, high)
     return labels

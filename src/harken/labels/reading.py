@@ -51,7 +51,9 @@ def _namesake(name: str) -> str:
 
 def _read_folder(folder: Path, options: LabelOptions) -> Labels:
     names = [path.relative_to(folder).as_posix() for path in find_files(folder)]
-    recordings = {key for name in names if is_audio_name(name) for key in (name, recording_id(name))}
+    recordings = {
+        key for name in names if is_audio_name(name) for key in (name, recording_id(name))
+    }
     labels, sources, strays = Labels(), defaultdict(list), []
     for name in (name for name in names if name.lower().endswith(_LABEL_SUFFIXES)):
         # `a.b.BirdNET.txt` belongs to the recording with the longest name that it starts with.
@@ -68,8 +70,12 @@ def _read_folder(folder: Path, options: LabelOptions) -> Labels:
         for recording in _absorb(labels, contents, beside or _namesake(name), prefix):
             sources[recording_id(recording)].append((name, recording))
     for recording, entries in sources.items():
-        if len(files := sorted({name for name, _ in entries})) > 1 and not _distinct([each for _, each in entries]):
-            raise LabelError(f"{folder}: {recording!r} is labelled in {some_of(files)}; keep one, or join them")
+        if len(files := sorted({name for name, _ in entries})) > 1 and not _distinct(
+            [each for _, each in entries]
+        ):
+            raise LabelError(
+                f"{folder}: {recording!r} is labelled in {some_of(files)}; keep one, or join them"
+            )
     if strays:
         log.warning("%s: passing over files that hold no labels: %s", folder, some_of(strays))
     return labels

@@ -51,16 +51,22 @@ def read_scores(path: Path) -> Scores:
     # A spreadsheet may add an index or empty columns, which have no name.
     used = times + [index for index, cell in enumerate(table.header) if cell and index not in times]
     if len(used) == 2:
-        raise LabelError(f"{path}:{table.header_line}: expected a column for each class beside onset and offset")
+        raise LabelError(
+            f"{path}:{table.header_line}: expected a column for each class beside onset and offset"
+        )
     numbers = _numbers(table, used)
     if len(numbers) == 0:
         raise LabelError(f"{path}: has no frames")
     onsets, offsets = numbers[:, 0], numbers[:, 1]
     # Two columns that were computed apart can differ in their last digits.
-    broken = np.flatnonzero(~(offsets > onsets) | np.append(False, ~(np.abs(onsets[1:] - offsets[:-1]) < 1e-6)))
+    broken = np.flatnonzero(
+        ~(offsets > onsets) | np.append(False, ~(np.abs(onsets[1:] - offsets[:-1]) < 1e-6))
+    )
     if broken.size:
         line = next(itertools.islice(table.cells(), broken[0], None))[0]
-        raise LabelError(f"{path}:{line}: each frame must have a length, and start where the one before it ends")
+        raise LabelError(
+            f"{path}:{line}: each frame must have a length, and start where the one before it ends"
+        )
     classes = tuple(sys.intern(unescape(table.header[index])) for index in used[2:])
     # Kept class by class, which is the order that the metrics read them in.
     return Scores(np.asfortranarray(numbers[:, 2:]), np.append(onsets, offsets[-1]), classes)
@@ -69,7 +75,9 @@ def read_scores(path: Path) -> Scores:
 def _numbers(table: Table, used: list[int]) -> Floats:
     if table.body.strip():
         with contextlib.suppress(ValueError):
-            numbers = np.loadtxt(table.body.split("\n"), delimiter=table.separator, comments=None, ndmin=2)
+            numbers = np.loadtxt(
+                table.body.split("\n"), delimiter=table.separator, comments=None, ndmin=2
+            )
             if numbers.shape[1] == len(table.header):
                 return numbers[:, used]
     # Not a clean file: go cell by cell, to read what can be read and to name the line of what cannot.
@@ -78,5 +86,7 @@ def _numbers(table: Table, used: list[int]) -> Floats:
         try:
             rows.append([float(cells[index].replace(",", ".")) for index in used])
         except (IndexError, ValueError) as cause:
-            raise LabelError(f"{table.path}:{line}: expected a number in each of {len(used)} columns") from cause
+            raise LabelError(
+                f"{table.path}:{line}: expected a number in each of {len(used)} columns"
+            ) from cause
     return np.array(rows).reshape(-1, len(used))

@@ -36,7 +36,9 @@ class Recording:
         return {event.label for event in self.events or ()} | set(self.tags or ())
 
 
-def read_set(source: Path, audio: Path | None = None, options: LabelOptions | None = None) -> list[Recording]:
+def read_set(
+    source: Path, audio: Path | None = None, options: LabelOptions | None = None
+) -> list[Recording]:
     """The recordings of a label file or folder. A folder's recordings that have no labels come as unlabelled."""
     labels = read_labels(source, options)
     if not labels.names:
@@ -44,7 +46,9 @@ def read_set(source: Path, audio: Path | None = None, options: LabelOptions | No
     paths = locate_audio(labels, source, audio)
     if not paths:
         places = " or ".join(map(str, _audio_folders(source, audio)))
-        raise LabelError(f"{source}: none of its recordings, such as {labels.names[0]!r}, is in {places}")
+        raise LabelError(
+            f"{source}: none of its recordings, such as {labels.names[0]!r}, is in {places}"
+        )
     if missing := [name for name in labels.names if name not in paths]:
         log.warning(
             "%s: skipping %d of %d recordings that have no audio: %s",
@@ -54,14 +58,18 @@ def read_set(source: Path, audio: Path | None = None, options: LabelOptions | No
             some_of(missing),
         )
     recordings = [
-        Recording(name, path, events=tuple(labels.events[name]), bands=tuple(labels.bands.get(name, ())))
+        Recording(
+            name, path, events=tuple(labels.events[name]), bands=tuple(labels.bands.get(name, ()))
+        )
         if name in labels.events
         else Recording(name, path, tags=frozenset(labels.tags[name]))
         for name, path in paths.items()
     ]
     if source.is_dir() and audio is None:
         labelled = set(paths.values())
-        if bare := [recording for recording in read_unlabelled(source) if recording.path not in labelled]:
+        if bare := [
+            recording for recording in read_unlabelled(source) if recording.path not in labelled
+        ]:
             log.warning(
                 "%s: %d recordings have no label file, so nothing is known of them: %s",
                 source,
@@ -75,7 +83,9 @@ def read_set(source: Path, audio: Path | None = None, options: LabelOptions | No
 def read_unlabelled(folder: Path) -> list[Recording]:
     if not folder.is_dir():
         raise LabelError(f"{folder}: no such folder")
-    recordings = [Recording(path.relative_to(folder).as_posix(), path) for path in find_recordings(folder)]
+    recordings = [
+        Recording(path.relative_to(folder).as_posix(), path) for path in find_recordings(folder)
+    ]
     if not recordings:
         raise LabelError(f"{folder}: holds no audio files")
     return recordings
@@ -85,8 +95,13 @@ def read_clips(folder: Path) -> list[Recording]:
     """Isolated sounds, each tagged with the name of the subfolder that it is in."""
     clips = read_unlabelled(folder)
     if loose := [clip.name for clip in clips if "/" not in clip.name]:
-        raise LabelError(f"{folder}: put each clip in a folder named after its class; {some_of(loose)} is in none")
-    return [Recording(clip.name, clip.path, tags=frozenset([clip.name.partition("/")[0]])) for clip in clips]
+        raise LabelError(
+            f"{folder}: put each clip in a folder named after its class; {some_of(loose)} is in none"
+        )
+    return [
+        Recording(clip.name, clip.path, tags=frozenset([clip.name.partition("/")[0]]))
+        for clip in clips
+    ]
 
 
 def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dict[str, Path]:
@@ -104,9 +119,13 @@ def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dic
         for spelling in _spellings(name):
             path = folder / spelling
             # The labels may leave the suffix out, or predate a conversion to another format.
-            matches = [path] if path.is_file() else by_id(path.parent).get(recording_id(path.name), [])
+            matches = (
+                [path] if path.is_file() else by_id(path.parent).get(recording_id(path.name), [])
+            )
             if len(matches) > 1:
-                raise LabelError(f"{source}: {name!r} could be {some_of(file.name for file in matches)}")
+                raise LabelError(
+                    f"{source}: {name!r} could be {some_of(file.name for file in matches)}"
+                )
             if matches:
                 return matches[0]
         # An audio folder that was named apart may be arranged differently from the labels.
@@ -132,7 +151,13 @@ def _by_id(files: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def _audio_folders(source: Path, audio: Path | None) -> list[Path]:
-    return [audio] if audio else [source] if source.is_dir() else [source.with_suffix(""), source.parent]
+    return (
+        [audio]
+        if audio
+        else [source]
+        if source.is_dir()
+        else [source.with_suffix(""), source.parent]
+    )
 
 
 def _spellings(name: str) -> Iterator[str]:

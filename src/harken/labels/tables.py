@@ -89,12 +89,17 @@ def read_text(path: Path) -> str:
 def column_name(cell: str) -> str:
     """A header cell in the one spelling that the readers use: `Start Time (s)` becomes `onset`."""
     name = re.sub(r"[\s_-]+", "_", cell.strip().lstrip("# ").casefold())
-    return _SYNONYMS.get(re.sub(r"_?[(\[](s|secs?|seconds)[)\]]$|_(s|sec|seconds)$", "", name), name)
+    return _SYNONYMS.get(
+        re.sub(r"_?[(\[](s|secs?|seconds)[)\]]$|_(s|sec|seconds)$", "", name), name
+    )
 
 
 def split_line(line: str, separator: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        ]
     except csv.Error:
         return [line]
 
@@ -118,7 +123,9 @@ class Table:
                 header = split_line(line, separator)
                 columns = set(map(column_name, header))
                 if any(columns.issuperset(required) for required in alternatives):
-                    return cls(path, number, separator, header, "".join(text.split("\n", number)[number:]))
+                    return cls(
+                        path, number, separator, header, "".join(text.split("\n", number)[number:])
+                    )
         return None
 
     @classmethod
@@ -135,7 +142,9 @@ class Table:
     def check_once(self, *columns: str) -> None:
         for column in columns:
             if len(cells := [cell for cell in self.header if column_name(cell) == column]) > 1:
-                raise LabelError(f"{self.path}:{self.header_line}: the columns {some_of(cells)} mean the same")
+                raise LabelError(
+                    f"{self.path}:{self.header_line}: the columns {some_of(cells)} mean the same"
+                )
 
     def cells(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells."""
@@ -144,10 +153,14 @@ class Table:
         try:
             for raw in reader:
                 cells = [cell.strip() for cell in raw]
-                if self.header_line + reader.line_num > line and any(self.separator in cell for cell in raw):
+                if self.header_line + reader.line_num > line and any(
+                    self.separator in cell for cell in raw
+                ):
                     raise csv.Error("a quotation mark is not closed")
                 if any(cells[len(self.header) :]):
-                    raise csv.Error(f"has more fields than the header; quote any text that holds a {self.separator!r}")
+                    raise csv.Error(
+                        f"has more fields than the header; quote any text that holds a {self.separator!r}"
+                    )
                 # A header comes again where tables were joined end to end.
                 if any(cells) and cells != self.header:
                     yield line, cells
@@ -156,4 +169,7 @@ class Table:
             raise LabelError(f"{self.path}:{line}: {cause}") from cause
 
     def rows(self) -> Iterator[Row]:
-        return (Row(self.path, line, dict(zip(self.columns, cells, strict=False))) for line, cells in self.cells())
+        return (
+            Row(self.path, line, dict(zip(self.columns, cells, strict=False)))
+            for line, cells in self.cells()
+        )

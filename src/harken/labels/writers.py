@@ -18,7 +18,15 @@ FormatName = Literal["tsv", "csv", "json", "audacity", "raven", "vtt", "labelstu
 
 _COLUMNS = ("filename", "onset", "offset", "event_label", "confidence")
 _RAVEN_COLUMNS = (
-    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
+    *(
+        "Selection",
+        "View",
+        "Channel",
+        "Begin Time (s)",
+        "End Time (s)",
+        "Low Freq (Hz)",
+        "High Freq (Hz)",
+    ),
     *("Begin File", "Begin Path", "File Offset (s)", "Annotation", "Confidence"),
 )
 
@@ -61,10 +69,14 @@ def _table(separator: str, recordings: Iterable[Detected]) -> Iterator[str]:
         for event in recording.events:
             offset = format_seconds(event.offset) if isinstance(event, Event) else ""
             name, label = _cell(recording.name, separator), _cell(event.label, separator)
-            yield separator.join([name, format_seconds(event.onset), offset, label, f"{event.confidence:.3f}\n"])
+            yield separator.join(
+                [name, format_seconds(event.onset), offset, label, f"{event.confidence:.3f}\n"]
+            )
 
 
-def _json_list(items: Iterable[Iterable[str]], opening: str = "[", closing: str = "]\n") -> Iterator[str]:
+def _json_list(
+    items: Iterable[Iterable[str]], opening: str = "[", closing: str = "]\n"
+) -> Iterator[str]:
     yield opening
     for index, pieces in enumerate(items):
         yield ",\n" if index else "\n"
@@ -103,7 +115,10 @@ def _raven(recordings: Iterable[Detected]) -> Iterator[str]:
     yield "\t".join(_RAVEN_COLUMNS) + "\n"
     selection, elapsed = 0, 0.0
     for recording in recordings:
-        file, path = _cell(recording.name), _cell(str(recording.path.absolute())) if recording.path else ""
+        file, path = (
+            _cell(recording.name),
+            _cell(str(recording.path.absolute())) if recording.path else "",
+        )
         for event in recording.ended():
             selection += 1
             begin, end = elapsed + event.onset, elapsed + event.offset
@@ -134,7 +149,12 @@ def _label_studio(recordings: Iterable[Detected]) -> Iterator[str]:
         control = {"id": f"r{number}", "type": "labels", "from_name": "label", "to_name": "audio"}
         return [
             _dumps(
-                control | {"original_length": recording.duration, "score": round(event.confidence, 3), "value": value}
+                control
+                | {
+                    "original_length": recording.duration,
+                    "score": round(event.confidence, 3),
+                    "value": value,
+                }
             )
         ]
 
@@ -171,8 +191,12 @@ FORMATS: dict[FormatName, Format] = {
     "raven": Format(_raven, ".Table.1.selections.txt", ("\t".join(_RAVEN_COLUMNS) + "\n",)),
     "audacity": Format(_audacity, ".txt", (), names_recordings=False),
     "json": Format(_json, ".json", ('[\n{"filename": ', "[\n]\n")),
-    "labelstudio": Format(_label_studio, ".json", ('[\n{"predictions": [{"model_version": ',), live=False),
-    "vtt": Format(_vtt, ".vtt", ("WEBVTT - sounds found by harken\n",), names_recordings=False, live=False),
+    "labelstudio": Format(
+        _label_studio, ".json", ('[\n{"predictions": [{"model_version": ',), live=False
+    ),
+    "vtt": Format(
+        _vtt, ".vtt", ("WEBVTT - sounds found by harken\n",), names_recordings=False, live=False
+    ),
 }
 
 

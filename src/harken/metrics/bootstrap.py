@@ -24,7 +24,9 @@ class Bootstrap:
 
     def counts(self, changes: Changes, levels: Floats) -> Floats:
         """(3, draws, levels): hits, false alarms and cross-triggers, at the falling levels or a spread of them."""
-        levels = levels[np.unique(np.linspace(0, len(levels) - 1, _MOST_LEVELS).round().astype(int))]
+        levels = levels[
+            np.unique(np.linspace(0, len(levels) - 1, _MOST_LEVELS).round().astype(int))
+        ]
         return np.moveaxis(self.total(changes.by_clip(levels, self._weights.shape[1])), -1, 0)
 
 

@@ -46,19 +46,33 @@ class Changes(NamedTuple):
             ranges = int(np.clip(len(scores) // _SORTED_AT_ONCE, 64, 512))
             sample = np.sort(scores[:: len(scores) // (16 * ranges)])
             scores, amounts = np.empty_like(scores), np.empty_like(amounts)
-            bounds = _deal(self.scores, self.amounts, np.unique(sample[16::16]), most_false_alarms, scores, amounts)
+            bounds = _deal(
+                self.scores,
+                self.amounts,
+                np.unique(sample[16::16]),
+                most_false_alarms,
+                scores,
+                amounts,
+            )
         rows = np.empty((4, bounds[-1] + 1))
         rows[:, 0], count = (np.inf, 0, 0, 0), 1
         for start, stop in reversed(list(itertools.pairwise(bounds))):
-            count = _accumulate(scores[start:stop], amounts[start:stop], np.argsort(scores[start:stop]), rows, count)
+            count = _accumulate(
+                scores[start:stop], amounts[start:stop], np.argsort(scores[start:stop]), rows, count
+            )
         return Curve(*rows[:, :count])
 
     def by_clip(self, levels: Floats, clips: int) -> Floats:
         """(clips, levels, 3): each clip's counts with scores of at least each of the falling levels active."""
         active = np.flatnonzero(self.scores >= levels[-1])
         cells = self.clips[active] * len(levels) + np.searchsorted(-levels, -self.scores[active])
-        sums = [np.bincount(cells, amounts, clips * len(levels)) for amounts in self.amounts.take(active, axis=0).T]
-        return np.stack(sums, axis=-1, dtype=np.float32).reshape(clips, len(levels), 3).cumsum(axis=1)
+        sums = [
+            np.bincount(cells, amounts, clips * len(levels))
+            for amounts in self.amounts.take(active, axis=0).T
+        ]
+        return (
+            np.stack(sums, axis=-1, dtype=np.float32).reshape(clips, len(levels), 3).cumsum(axis=1)
+        )
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -74,7 +88,12 @@ def first_above(values: Floats | Integers, low: int, high: int, limit: float) ->
 
 @njit(cache=True, nogil=True)
 def _deal(
-    scores: Floats, amounts: Floats, splitters: Floats, most_false: float, dealt_scores: Floats, dealt_amounts: Floats
+    scores: Floats,
+    amounts: Floats,
+    splitters: Floats,
+    most_false: float,
+    dealt_scores: Floats,
+    dealt_amounts: Floats,
 ) -> Integers:
     """Copy the rows, grouped by the range between splitters that they fall in, and return the groups' bounds.
 

@@ -39,7 +39,12 @@ def close_pairs(
     runs: Runs, reference: Reference, column: int, collar: float, unrounded: bool
 ) -> tuple[Integers, Integers]:
     """Each run and reference event whose ends are close enough. A `column` of -1 takes every class."""
-    onsets, offsets, run_onsets, run_offsets = reference.onsets, reference.offsets, runs.onsets, runs.offsets
+    onsets, offsets, run_onsets, run_offsets = (
+        reference.onsets,
+        reference.offsets,
+        runs.onsets,
+        runs.offsets,
+    )
     slack = 0.0 if unrounded else 5e-7  # What rounding to microseconds forgives.
     pairs = []
     for clip in range(len(runs.clip_starts) - 1):
@@ -52,9 +57,17 @@ def close_pairs(
                         if onsets[event] - onset - collar > slack:
                             break
                         limit = max(collar, OFFSET_SHARE * (offsets[event] - onsets[event]))
-                        if max(onset - onsets[event] - collar, abs(run_offsets[run] - offsets[event]) - limit) <= slack:
+                        if (
+                            max(
+                                onset - onsets[event] - collar,
+                                abs(run_offsets[run] - offsets[event]) - limit,
+                            )
+                            <= slack
+                        ):
                             pairs.append((run, event))
-    return np.array([run for run, _ in pairs], np.int64), np.array([event for _, event in pairs], np.int64)
+    return np.array([run for run, _ in pairs], np.int64), np.array(
+        [event for _, event in pairs], np.int64
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -79,7 +92,9 @@ def _match(
         taken = taken[kept][np.searchsorted(-levels[kept], falling, side="right") - 1]
         levels, matched = -falling, np.zeros(len(falling))
         for pair in range(start, stop):
-            for level in range(np.searchsorted(falling, -births[pair]), np.searchsorted(falling, -deaths[pair])):
+            for level in range(
+                np.searchsorted(falling, -births[pair]), np.searchsorted(falling, -deaths[pair])
+            ):
                 if not matched[level] and onsets[pair] > taken[level]:
                     matched[level], taken[level] = 1, onsets[pair]
         for level in range(1, len(levels)):

@@ -28,7 +28,9 @@ def event_errors(detections: Runs, reference: Reference, column: int, collar: fl
         if reference.event_classes[event] == column and event not in found and run not in used:
             found.add(event)
             used.add(run)
-    confusions = [(event, (float(detections.onsets[run]), column)) for run, event in pairs if run not in used]
+    confusions = [
+        (event, (float(detections.onsets[run]), column)) for run, event in pairs if run not in used
+    ]
     return EventErrors(len(detections.onsets), found, confusions)
 
 

@@ -25,12 +25,33 @@ Protocol = Literal["standard", "challenge"]
 ALL_METRICS: tuple[Metric, ...] = get_args(Metric)
 # The 11 of MAESTRO's 17 classes that DCASE 2024 scored.
 MAESTRO_CLASSES = (
-    *("birds_singing", "brakes_squeaking", "car", "children voices", "cutlery and dishes", "footsteps"),
+    *(
+        "birds_singing",
+        "brakes_squeaking",
+        "car",
+        "children voices",
+        "cutlery and dishes",
+        "footsteps",
+    ),
     *("large_vehicle", "metro approaching", "metro leaving", "people talking", "wind_blowing"),
 )
 _PSDS = ("psds1", "psds2", "psds1_operating_points", "psds2_operating_points")
-_F1 = ("event_f1", "segment_f1", "intersection_f1", "best_event_f1", "best_segment_f1", "best_segment_f1_mean_pooled")
-_OTHER_MEANS = ("mpauc", "mauc", "mpauc_max_pooled", "mauc_max_pooled", "event_error_rate", "segment_error_rate")
+_F1 = (
+    "event_f1",
+    "segment_f1",
+    "intersection_f1",
+    "best_event_f1",
+    "best_segment_f1",
+    "best_segment_f1_mean_pooled",
+)
+_OTHER_MEANS = (
+    "mpauc",
+    "mauc",
+    "mpauc_max_pooled",
+    "mauc_max_pooled",
+    "event_error_rate",
+    "segment_error_rate",
+)
 
 
 def challenge_classes(reference: Mapping[str, Sequence[Event]]) -> Sequence[str] | None:
@@ -50,12 +71,21 @@ def evaluate_corpus(
     threads: int = 1,
 ) -> Evaluation:
     reference = corpus.reference
-    kept = np.diff(reference.clip_starts) > 0 if protocol == "challenge" else np.ones(len(reference.durations), bool)
-    limits = {label: thresholds[label] if isinstance(thresholds, Mapping) else thresholds for label in corpus.classes}
+    kept = (
+        np.diff(reference.clip_starts) > 0
+        if protocol == "challenge"
+        else np.ones(len(reference.durations), bool)
+    )
+    limits = {
+        label: thresholds[label] if isinstance(thresholds, Mapping) else thresholds
+        for label in corpus.classes
+    }
     bootstrap = Bootstrap(corpus.recording_of) if intervals and corpus.recording_of.any() else None
 
     def measure(column: int) -> Tally:
-        return Tally(corpus, column, limits[corpus.classes[column]], kept, bootstrap).measure(metrics, collar)
+        return Tally(corpus, column, limits[corpus.classes[column]], kept, bootstrap).measure(
+            metrics, collar
+        )
 
     tallies, segment_errors = [], np.zeros((2, corpus.segments.count), np.int32)
     with closing(in_order(measure, range(len(limits)), threads, ahead=len(limits))) as measured:
@@ -65,13 +95,17 @@ def evaluate_corpus(
                 tally.segment_errors = None
             tallies.append(tally)
 
-    per_class = {label: _finite(tally.figures) for label, tally in zip(corpus.classes, tallies, strict=True)}
+    per_class = {
+        label: _finite(tally.figures) for label, tally in zip(corpus.classes, tallies, strict=True)
+    }
     curves = {
         name: (psds.overall_roc(list(rocs.values())), rocs)
         for name in _PSDS
         if (
             rocs := {
-                label: each.rocs[name] for label, each in zip(corpus.classes, tallies, strict=True) if name in each.rocs
+                label: each.rocs[name]
+                for label, each in zip(corpus.classes, tallies, strict=True)
+                if name in each.rocs
             }
         )
     }
@@ -79,16 +113,25 @@ def evaluate_corpus(
     for name in (*_F1, *_OTHER_MEANS):
         values = [value for each in per_class.values() if (value := each.get(name)) is not None]
         figures[name] = sum(values) / len(values) if values else None
-    totals = {name: np.sum([each.counts.get(name, (0, 0, 0)) for each in tallies], axis=0) for name in _F1}
-    figures |= {f"{name}_micro": float(f1(*total)) if total[2] else None for name, total in totals.items()}
+    totals = {
+        name: np.sum([each.counts.get(name, (0, 0, 0)) for each in tallies], axis=0) for name in _F1
+    }
+    figures |= {
+        f"{name}_micro": float(f1(*total)) if total[2] else None for name, total in totals.items()
+    }
     errors, positives = [each.errors for each in tallies if each.errors], totals["segment_f1"][2]
     figures["event_error_rate_overall"] = overall_error_rate(errors, reference) if errors else None
     # In a segment, a miss and a false alarm make one substitution.
-    figures["segment_error_rate_overall"] = float(segment_errors.max(axis=0).sum() / positives) if positives else None
+    figures["segment_error_rate_overall"] = (
+        float(segment_errors.max(axis=0).sum() / positives) if positives else None
+    )
 
     return Evaluation(
         dict.fromkeys(HEADLINES) | figures,
-        {name: _interval(name, [each.draws[name] for each in tallies if name in each.draws]) for name in HEADLINES},
+        {
+            name: _interval(name, [each.draws[name] for each in tallies if name in each.draws])
+            for name in HEADLINES
+        },
         per_class,
         _describe(corpus, protocol, int(kept.sum()), limits, collar),
         corpus.notes,
@@ -97,7 +140,10 @@ def evaluate_corpus(
 
 
 def _finite(figures: Figures) -> Figures:
-    return {name: value if value is not None and math.isfinite(value) else None for name, value in figures.items()}
+    return {
+        name: value if value is not None and math.isfinite(value) else None
+        for name, value in figures.items()
+    }
 
 
 def _interval(name: str, classes: Sequence[Floats]) -> tuple[float, float] | None:
@@ -106,7 +152,11 @@ def _interval(name: str, classes: Sequence[Floats]) -> tuple[float, float] | Non
         return None
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         means = np.nanmean(classes, axis=0)
-        return interval(np.maximum(0, means - np.nanstd(classes, axis=0)).mean(axis=1) if name in _PSDS else means)
+        return interval(
+            np.maximum(0, means - np.nanstd(classes, axis=0)).mean(axis=1)
+            if name in _PSDS
+            else means
+        )
 
 
 def _describe(

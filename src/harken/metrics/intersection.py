@@ -21,12 +21,16 @@ class Criteria(NamedTuple):
     as_psds_eval: bool = False
 
 
-def intersection_changes(runs: Runs, reference: Reference, column: int, criteria: Criteria) -> Changes:
+def intersection_changes(
+    runs: Runs, reference: Reference, column: int, criteria: Criteria
+) -> Changes:
     """One class's counts. Each cross-trigger counts as 1 / the seconds of the class that it falls on."""
     # Room for every run, and for each of its two ends to come and go. Pages that stay unused cost nothing.
     scores, amounts = np.empty(5 * len(runs.births)), np.empty((5 * len(runs.births), 3))
     counts = _changes(runs, reference, column, criteria, scores, amounts)
-    return Changes(scores[: counts.sum()], amounts[: counts.sum()], np.repeat(np.arange(len(counts)), counts))
+    return Changes(
+        scores[: counts.sum()], amounts[: counts.sum()], np.repeat(np.arange(len(counts)), counts)
+    )
 
 
 def swept_changes(frames: Frames, reference: Reference, column: int, criteria: Criteria) -> Changes:
@@ -34,11 +38,15 @@ def swept_changes(frames: Frames, reference: Reference, column: int, criteria: C
     room = 5 * int(frames.starts[-1])
     scores, amounts, counts, done = np.empty(room), np.empty((room, 3)), [], 0
     for first, runs in frames.runs_in_parts(column):
-        part = reference._replace(clip_starts=reference.clip_starts[first:], durations=reference.durations[first:])
+        part = reference._replace(
+            clip_starts=reference.clip_starts[first:], durations=reference.durations[first:]
+        )
         counts.append(_changes(runs, part, column, criteria, scores[done:], amounts[done:]))
         done += counts[-1].sum()
     return Changes(
-        scores[:done], amounts[:done], np.repeat(np.arange(len(reference.durations)), np.concatenate(counts))
+        scores[:done],
+        amounts[:done],
+        np.repeat(np.arange(len(reference.durations)), np.concatenate(counts)),
     )
 
 
@@ -51,7 +59,13 @@ def _enough(overlap: float, length: float, criterion: float, unrounded: bool) ->
 
 @njit(cache=True, nogil=True, inline="always")
 def _overlap(
-    onsets: Floats, offsets: Floats, elapsed: Floats, low: int, high: int, onset: float, offset: float
+    onsets: Floats,
+    offsets: Floats,
+    elapsed: Floats,
+    low: int,
+    high: int,
+    onset: float,
+    offset: float,
 ) -> tuple[float, int, int]:
     """A span's overlap with the events in [low, high), and the first and last of them that it meets."""
     first = first_above(offsets, low, high, onset)
@@ -75,7 +89,12 @@ def _own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]
 
 @njit(cache=True, nogil=True)
 def _changes(
-    runs: Runs, reference: Reference, column: int, criteria: Criteria, scores: Floats, changes: Floats
+    runs: Runs,
+    reference: Reference,
+    column: int,
+    criteria: Criteria,
+    scores: Floats,
+    changes: Floats,
 ) -> Integers:
     """Fill in the scores at which the counts change and by how much, and return how many changes each clip has."""
     onsets, offsets, elapsed = reference.onsets, reference.offsets, reference.elapsed
@@ -107,15 +126,24 @@ def _changes(
             elif not criteria.as_psds_eval or onset < reference.durations[clip]:
                 false = 1.0
                 if criteria.cross_trigger <= 1:
-                    for group in range(reference.clip_starts[clip], reference.clip_starts[clip + 1]):
+                    for group in range(
+                        reference.clip_starts[clip], reference.clip_starts[clip + 1]
+                    ):
                         other, begin, end = (
                             reference.group_classes[group],
                             reference.group_starts[group],
                             reference.group_starts[group + 1],
                         )
                         if other != column:
-                            overlap = _overlap(onsets, offsets, elapsed, begin, end, onset, offset)[0]
-                            if _enough(overlap, offset - onset, criteria.cross_trigger, criteria.as_psds_eval):
+                            overlap = _overlap(onsets, offsets, elapsed, begin, end, onset, offset)[
+                                0
+                            ]
+                            if _enough(
+                                overlap,
+                                offset - onset,
+                                criteria.cross_trigger,
+                                criteria.as_psds_eval,
+                            ):
                                 crossed += 1 / reference.class_seconds[other]
             # A run's death is its parent's birth, so the two are netted, and most changes cancel.
             for kind, amount in enumerate((hits, false, crossed)):
@@ -136,7 +164,12 @@ def _changes(
 
 @njit(cache=True, nogil=True)
 def _partial_hits(
-    partial: Floats, reference: Reference, criteria: Criteria, scores: Floats, changes: Floats, count: int
+    partial: Floats,
+    reference: Reference,
+    criteria: Criteria,
+    scores: Floats,
+    changes: Floats,
+    count: int,
 ) -> int:
     """Follow each reference's coverage down the (event, score, seconds) rows, noting where it passes or fails."""
     order = np.argsort(-partial[:, 1], kind="mergesort")

@@ -16,7 +16,10 @@ class Scenario(NamedTuple):
     cross_trigger_cost: float
 
 
-SCENARIOS = {"psds1": Scenario(Criteria(0.7, 0.7), 0.0), "psds2": Scenario(Criteria(0.1, 0.1, 0.3), 0.5)}
+SCENARIOS = {
+    "psds1": Scenario(Criteria(0.7, 0.7), 0.0),
+    "psds2": Scenario(Criteria(0.1, 0.1, 0.3), 0.5),
+}
 _OPERATING_POINTS = np.arange(1, 100, 2) / 100
 _SAMPLED_RATES = 100
 
@@ -28,13 +31,20 @@ class Roc(NamedTuple):
     heights: Floats
 
     def area(self) -> float:
-        return float(np.diff(self.rates, append=MOST_FALSE_PER_HOUR) @ self.heights) / MOST_FALSE_PER_HOUR
+        return (
+            float(np.diff(self.rates, append=MOST_FALSE_PER_HOUR) @ self.heights)
+            / MOST_FALSE_PER_HOUR
+        )
 
 
-def false_per_hour(false_alarms: Floats, cross_triggers: Floats, seconds: Floats, cross_trigger_cost: float) -> Floats:
+def false_per_hour(
+    false_alarms: Floats, cross_triggers: Floats, seconds: Floats, cross_trigger_cost: float
+) -> Floats:
     rates = false_alarms / seconds
     if cross_trigger_cost:
-        rates += cross_trigger_cost * np.maximum(cross_triggers, 0)  # Its sum can be left a hair below zero.
+        rates += cross_trigger_cost * np.maximum(
+            cross_triggers, 0
+        )  # Its sum can be left a hair below zero.
     return 3600 * rates
 
 
@@ -53,7 +63,11 @@ def class_roc(rates: Floats, found: Floats) -> Roc:
 
 def sampled_rocs(rates: Floats, hits: Floats) -> Floats:
     """Many staircases, one to a row, read at the middles of even steps up to the limit."""
-    steps = np.nan_to_num(rates * _SAMPLED_RATES / MOST_FALSE_PER_HOUR + 0.5, nan=0).clip(0, _SAMPLED_RATES).astype(int)
+    steps = (
+        np.nan_to_num(rates * _SAMPLED_RATES / MOST_FALSE_PER_HOUR + 0.5, nan=0)
+        .clip(0, _SAMPLED_RATES)
+        .astype(int)
+    )
     best = np.zeros((len(rates), _SAMPLED_RATES + 1), np.float32)
     np.maximum.at(best, (np.arange(len(rates))[:, None], steps), hits)
     return np.maximum.accumulate(best, axis=1)[:, :-1]

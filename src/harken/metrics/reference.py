@@ -36,14 +36,19 @@ def merge_events(events: Iterable[Event], touching: bool = True) -> list[Event]:
             and (event.onset < last.offset or (touching and event.onset == last.offset))
         ):
             merged[-1] = Event(
-                last.label, last.onset, max(last.offset, event.offset), max(last.confidence, event.confidence)
+                last.label,
+                last.onset,
+                max(last.offset, event.offset),
+                max(last.confidence, event.confidence),
             )
         else:
             merged.append(event)
     return merged
 
 
-def pack(clips: Sequence[Iterable[Event]], durations: Sequence[float], classes: Sequence[str]) -> Reference:
+def pack(
+    clips: Sequence[Iterable[Event]], durations: Sequence[float], classes: Sequence[str]
+) -> Reference:
     """Pack events that are already merged. Those of other classes are left out."""
     columns = {label: column for column, label in enumerate(classes)}
     spans: list[tuple[float, float, float]] = []

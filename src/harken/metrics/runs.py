@@ -35,12 +35,22 @@ class Runs(NamedTuple):
         """The detections at one threshold."""
         alive = np.flatnonzero((self.deaths <= threshold) & (threshold < self.births))
         return _lasting(
-            self.onsets[alive], self.offsets[alive], self.births[alive], np.searchsorted(alive, self.clip_starts)
+            self.onsets[alive],
+            self.offsets[alive],
+            self.births[alive],
+            np.searchsorted(alive, self.clip_starts),
         )
 
 
 def _lasting(onsets: Floats, offsets: Floats, births: Floats, clip_starts: Integers) -> Runs:
-    return Runs(onsets, offsets, births, np.full(len(births), -np.inf), np.full(len(births), -1), clip_starts)
+    return Runs(
+        onsets,
+        offsets,
+        births,
+        np.full(len(births), -np.inf),
+        np.full(len(births), -1),
+        clip_starts,
+    )
 
 
 class Detections:
@@ -66,7 +76,9 @@ class Frames:
         self.starts = np.cumsum([0, *map(len, self._values)])
 
     def scores(self, column: int, clips: slice = slice(None)) -> Floats:
-        return np.concatenate([values[:, self._columns[column]] for values in self._values[clips]], dtype=np.float64)
+        return np.concatenate(
+            [values[:, self._columns[column]] for values in self._values[clips]], dtype=np.float64
+        )
 
     def runs_in_parts(self, column: int) -> Iterator[tuple[int, Runs]]:
         """The runs of a few clips at a time, so that they stay in the processor's cache, each with its first clip."""
@@ -75,7 +87,11 @@ class Frames:
             starts = self.starts[first : stop + 1]
             yield (
                 first,
-                _runs_of(self.scores(column, slice(first, stop)), self.times[starts[0] + first :], starts - starts[0]),
+                _runs_of(
+                    self.scores(column, slice(first, stop)),
+                    self.times[starts[0] + first :],
+                    starts - starts[0],
+                ),
             )
 
     def runs_of(self, scores: Floats) -> Runs:
@@ -85,16 +101,27 @@ class Frames:
 def _runs_of(scores: Floats, times: Floats, starts: Integers) -> Runs:
     # Made here and not in the kernel: NumPy asks for huge pages, which are far cheaper to fill than Numba's.
     onsets, offsets, births, deaths = np.empty((4, len(scores)))
-    runs = Runs(onsets, offsets, births, deaths, np.empty(len(scores), np.int64), np.zeros_like(starts))
+    runs = Runs(
+        onsets, offsets, births, deaths, np.empty(len(scores), np.int64), np.zeros_like(starts)
+    )
     count = _list_runs(scores, times, starts, runs)
-    return Runs(onsets[:count], offsets[:count], births[:count], deaths[:count], runs.parents[:count], runs.clip_starts)
+    return Runs(
+        onsets[:count],
+        offsets[:count],
+        births[:count],
+        deaths[:count],
+        runs.parents[:count],
+        runs.clip_starts,
+    )
 
 
 @njit(cache=True, nogil=True)
 def _list_runs(scores: Floats, times: Floats, starts: Integers, runs: Runs) -> int:
     """Fill `runs`, which has room for one run a frame, and return how many there are."""
     onsets, offsets, births, deaths, parents, clip_starts = runs
-    stack = np.empty(np.diff(starts).max(), np.int64)  # The runs that are still open, with rising births.
+    stack = np.empty(
+        np.diff(starts).max(), np.int64
+    )  # The runs that are still open, with rising births.
     count = 0
     for clip in range(len(starts) - 1):
         depth = 0

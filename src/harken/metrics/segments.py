@@ -32,12 +32,18 @@ class Segments:
         return _pool(scores, frames.times, frames.starts, self._firsts, self._limits, self.count)
 
     def changes(self, scores: Floats, positive: NDArray[np.bool_]) -> Changes:
-        amounts = np.stack([positive, ~positive, np.zeros_like(positive)], axis=1).astype(np.float64)
+        amounts = np.stack([positive, ~positive, np.zeros_like(positive)], axis=1).astype(
+            np.float64
+        )
         return Changes(scores.astype(np.float64), amounts, self._clips)
 
 
 def roc_area(
-    hits: Floats, false_alarms: Floats, positives: Floats | float, negatives: Floats | float, limit: float
+    hits: Floats,
+    false_alarms: Floats,
+    positives: Floats | float,
+    negatives: Floats | float,
+    limit: float,
 ) -> Floats:
     """The mean height of the ROC staircase up to a false positive rate. Curves run along the last axis."""
     rates = np.minimum(false_alarms / np.expand_dims(negatives, -1), limit)
@@ -60,7 +66,10 @@ def _pool(
         for second in range(limits[clip] - firsts[clip]):
             segment, total, covered = firsts[clip] + second, 0.0, 0.0
             while frame < stop:
-                onset, offset = np.rint(times[frame + clip] * 1e6) / 1e6, np.rint(times[frame + clip + 1] * 1e6) / 1e6
+                onset, offset = (
+                    np.rint(times[frame + clip] * 1e6) / 1e6,
+                    np.rint(times[frame + clip + 1] * 1e6) / 1e6,
+                )
                 overlap = min(offset, second + 1) - max(onset, second)
                 if overlap > 0:
                     highest[segment] = max(highest[segment], scores[frame])

@@ -33,7 +33,12 @@ class Tally:
     """`kept` flags the clips that PSDS, event F1 and intersection F1 are counted on."""
 
     def __init__(
-        self, corpus: Corpus, column: int, threshold: float, kept: NDArray[np.bool_], bootstrap: Bootstrap | None
+        self,
+        corpus: Corpus,
+        column: int,
+        threshold: float,
+        kept: NDArray[np.bool_],
+        bootstrap: Bootstrap | None,
     ) -> None:
         self._corpus, self._column, self._threshold = corpus, column, threshold
         self._kept, self._bootstrap = kept, bootstrap
@@ -60,12 +65,16 @@ class Tally:
             if "event" in metrics:
                 self._event(collar, swept)
             if "intersection" in metrics:
-                changes = intersection_changes(self._detections, self._reference, self._column, INTERSECTION_F1)
+                changes = intersection_changes(
+                    self._detections, self._reference, self._column, INTERSECTION_F1
+                )
                 self._f1("intersection_f1", changes.only(self._kept), self._events_by_clip)
             if "segment" in metrics:
                 self._segment()
         for name in ("_scores", "_runs", "_detections"):
-            vars(self).pop(name, None)  # Hundreds of classes' runs would not fit in memory together.
+            vars(self).pop(
+                name, None
+            )  # Hundreds of classes' runs would not fit in memory together.
         return self
 
     @cached_property
@@ -76,7 +85,11 @@ class Tally:
     @cached_property
     def _runs(self) -> Runs:
         system = self._corpus.system
-        return system.runs(self._column) if isinstance(system, Detections) else system.runs_of(self._scores)
+        return (
+            system.runs(self._column)
+            if isinstance(system, Detections)
+            else system.runs_of(self._scores)
+        )
 
     @cached_property
     def _detections(self) -> Runs:
@@ -84,7 +97,9 @@ class Tally:
 
     def _psds(self, name: str, scenario: psds.Scenario) -> None:
         assert isinstance(self._corpus.system, Frames)
-        changes = swept_changes(self._corpus.system, self._reference, self._column, scenario.criteria).only(self._kept)
+        changes = swept_changes(
+            self._corpus.system, self._reference, self._column, scenario.criteria
+        ).only(self._kept)
         durations = self._reference.durations * self._kept
         cost = scenario.cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
         # A draw can afford thresholds that the whole set cannot, so look further than the limit.
@@ -94,9 +109,15 @@ class Tally:
         self._keep_roc(name, psds.class_roc(rates, curve.hits / len(self._events)))
         if draw := self._bootstrap:
             corners = psds.corners(rates, curve.hits, furthest)
-            hits, false_alarms, crossings = draw.counts(changes, np.unique([np.inf, *curve.scores[corners]])[::-1])
-            rates = psds.false_per_hour(false_alarms, crossings, draw.total(durations)[:, None], cost)
-            self.draws[name] = psds.sampled_rocs(rates, hits) / draw.total(self._events_by_clip)[:, None]
+            hits, false_alarms, crossings = draw.counts(
+                changes, np.unique([np.inf, *curve.scores[corners]])[::-1]
+            )
+            rates = psds.false_per_hour(
+                false_alarms, crossings, draw.total(durations)[:, None], cost
+            )
+            self.draws[name] = (
+                psds.sampled_rocs(rates, hits) / draw.total(self._events_by_clip)[:, None]
+            )
 
     def _operating_points(self) -> None:
         assert isinstance(self._corpus.system, Frames)
@@ -105,8 +126,12 @@ class Tally:
             criteria = scenario.criteria._replace(as_psds_eval=True)
             curve = intersection_changes(runs, self._reference, self._column, criteria).curve()
             cost = scenario.cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
-            rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, self._reference.durations.sum(), cost)
-            self._keep_roc(f"{name}_operating_points", psds.class_roc(rates, curve.hits / len(self._events)))
+            rates = psds.false_per_hour(
+                curve.false_alarms, curve.cross_triggers, self._reference.durations.sum(), cost
+            )
+            self._keep_roc(
+                f"{name}_operating_points", psds.class_roc(rates, curve.hits / len(self._events))
+            )
 
     def _keep_roc(self, name: str, roc: psds.Roc) -> None:
         self.rocs[name], self.figures[name] = roc, roc.area()
@@ -123,7 +148,8 @@ class Tally:
             "false_alarms": round(false_alarms),
             "misses_per_hour": (references - hits) / hours,
             "false_alarms_per_hour": false_alarms / hours,
-            "event_error_rate": (references + self.errors.detections - 2 * len(self.errors.found)) / references,
+            "event_error_rate": (references + self.errors.detections - 2 * len(self.errors.found))
+            / references,
         }
         if swept:
             self._best_f1("best_event_f1", changes.curve(), references)
@@ -131,18 +157,27 @@ class Tally:
     def _segment(self) -> None:
         segments, reference, system = self._corpus.segments, self._reference, self._corpus.system
         events = self._events
-        positive = segments.marked(reference.event_clips[events], reference.onsets[events], reference.offsets[events])
+        positive = segments.marked(
+            reference.event_clips[events], reference.onsets[events], reference.offsets[events]
+        )
         if isinstance(system, Detections):
             scores: Floats = np.where(
-                segments.marked(self._runs.clips(), self._runs.onsets, self._runs.offsets), 1.0, -np.inf
+                segments.marked(self._runs.clips(), self._runs.onsets, self._runs.offsets),
+                1.0,
+                -np.inf,
             )
         else:
             highest, mean = segments.pooled(system, self._scores)
             scores = mean if self._corpus.chunked else highest
         changes = segments.changes(scores, positive)
-        by_clip = [np.bincount(changes.clips[flags], minlength=len(self._kept)) for flags in (positive, ~positive)]
+        by_clip = [
+            np.bincount(changes.clips[flags], minlength=len(self._kept))
+            for flags in (positive, ~positive)
+        ]
         hits, false_alarms, positives = self._f1("segment_f1", changes, by_clip[0])
-        self.figures["segment_error_rate"] = (false_alarms + positives - hits) / positives if positives else None
+        self.figures["segment_error_rate"] = (
+            (false_alarms + positives - hits) / positives if positives else None
+        )
         active = scores > self._threshold
         self.segment_errors = np.stack([positive & ~active, ~positive & active])
         if isinstance(system, Detections) or not positives:
@@ -158,12 +193,20 @@ class Tally:
                 area = roc_area(curve.hits, curve.false_alarms, positives, negatives, limit)
                 self.figures[name + area_suffix] = float(area)
         if draw := self._bootstrap:
-            hits_at, false_at, _ = draw.counts(pooled, roc_corners(curve, 3 * PARTIAL_FALSE_POSITIVE_RATE * negatives))
+            hits_at, false_at, _ = draw.counts(
+                pooled, roc_corners(curve, 3 * PARTIAL_FALSE_POSITIVE_RATE * negatives)
+            )
             self.draws["mpauc"] = roc_area(
-                hits_at, false_at, draw.total(by_clip[0]), draw.total(by_clip[1]), PARTIAL_FALSE_POSITIVE_RATE
+                hits_at,
+                false_at,
+                draw.total(by_clip[0]),
+                draw.total(by_clip[1]),
+                PARTIAL_FALSE_POSITIVE_RATE,
             )
 
-    def _f1(self, name: str, changes: Changes, references_by_clip: NDArray[np.intp]) -> tuple[float, float, float]:
+    def _f1(
+        self, name: str, changes: Changes, references_by_clip: NDArray[np.intp]
+    ) -> tuple[float, float, float]:
         hits, false_alarms, _ = changes.at(self._threshold).tolist()
         counts = self.counts[name] = hits, false_alarms, float(references_by_clip.sum())
         self.figures[name] = float(f1(*counts)) if counts[2] else None

@@ -16,7 +16,9 @@ _BLOCKS_WITH_RELU = 6
 
 
 class BeatsStrong(nn.Module):
-    def __init__(self, encoder: EncoderSettings, settings: BeatsStrongSettings, num_classes: int) -> None:
+    def __init__(
+        self, encoder: EncoderSettings, settings: BeatsStrongSettings, num_classes: int
+    ) -> None:
         super().__init__()
         self.settings = settings
         self.encoder = Beats(encoder)
@@ -36,13 +38,18 @@ class FrameMn(nn.Module):
         inputs = [settings.stem, *(outputs for _, _, outputs in settings.blocks)]
         self.features = nn.Sequential(
             _unit(1, settings.stem, 3, (2, 2), nn.Hardswish()),
-            *(_InvertedResidual(index, inputs[index], *widths) for index, widths in enumerate(settings.blocks)),
+            *(
+                _InvertedResidual(index, inputs[index], *widths)
+                for index, widths in enumerate(settings.blocks)
+            ),
             _unit(inputs[-1], settings.width, 1, (1, 1), nn.Hardswish()),
         )
         self.detection_head = nn.Linear(settings.width, num_classes)
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        return _scores(self.detection_head(self.features(self.front_end(waveform)[:, None]).squeeze(2).mT))
+        return _scores(
+            self.detection_head(self.features(self.front_end(waveform)[:, None]).squeeze(2).mT)
+        )
 
 
 def _scores(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -52,7 +59,12 @@ def _scores(logits: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _unit(
-    inputs: int, outputs: int, kernel: int, stride: tuple[int, int], activation: nn.Module, groups: int = 1
+    inputs: int,
+    outputs: int,
+    kernel: int,
+    stride: tuple[int, int],
+    activation: nn.Module,
+    groups: int = 1,
 ) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs, eps=1e-3), activation)
@@ -81,4 +93,7 @@ class _SqueezeExcitation(nn.Module):
         self.squeeze, self.excite = nn.Linear(channels, squeezed), nn.Linear(squeezed, channels)
 
     def forward(self, maps: Tensor) -> Tensor:
-        return maps * self.excite(self.squeeze(maps.mean(dim=(2, 3))).relu()).sigmoid()[..., None, None]
+        return (
+            maps
+            * self.excite(self.squeeze(maps.mean(dim=(2, 3))).relu()).sigmoid()[..., None, None]
+        )

@@ -20,8 +20,15 @@ _DEEP_NORM = (2 * 12) ** 0.25
 def distance_buckets(distances: Tensor) -> Tensor:
     """Each sign has 80 buckets for exact distances, and 80 that widen logarithmically."""
     size, exact = distances.abs(), _BUCKETS // 4
-    far = exact + (exact * (size.clamp(min=exact) / exact).log() / math.log(LONGEST_DISTANCE / exact)).long()
-    return 2 * exact * (distances > 0) + torch.where(size < exact, size, far.clamp(max=2 * exact - 1))
+    far = (
+        exact
+        + (
+            exact * (size.clamp(min=exact) / exact).log() / math.log(LONGEST_DISTANCE / exact)
+        ).long()
+    )
+    return 2 * exact * (distances > 0) + torch.where(
+        size < exact, size, far.clamp(max=2 * exact - 1)
+    )
 
 
 class GatedAttention(SelfAttention):
@@ -34,9 +41,17 @@ class GatedAttention(SelfAttention):
 
     def gated(self, query: Tensor, bias: Tensor) -> Tensor:
         # Each gate is the sum of four outputs, so its weights can be summed instead.
-        weight, offset = (part.unflatten(0, (2, 4)).sum(dim=1) for part in (self.gate.weight, self.gate.bias))
-        update, reset = functional.linear(split_heads(query, self.heads), weight, offset).sigmoid().unbind(dim=-1)
-        return (update * (reset * self.gate_scale.to(reset.dtype) - 1) + 2)[..., None] * bias.to(reset.dtype)
+        weight, offset = (
+            part.unflatten(0, (2, 4)).sum(dim=1) for part in (self.gate.weight, self.gate.bias)
+        )
+        update, reset = (
+            functional.linear(split_heads(query, self.heads), weight, offset)
+            .sigmoid()
+            .unbind(dim=-1)
+        )
+        return (update * (reset * self.gate_scale.to(reset.dtype) - 1) + 2)[..., None] * bias.to(
+            reset.dtype
+        )
 
     def with_bias(self, tokens: Tensor, bias: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
@@ -67,11 +82,15 @@ class Beats(Encoder):
         self.patches = nn.Conv2d(1, _PATCH_WIDTH, kernel_size=16, stride=16, bias=False)
         self.patch_norm = nn.LayerNorm(_PATCH_WIDTH)
         self.projection = nn.Linear(_PATCH_WIDTH, width)
-        self.position_convolution = nn.Conv1d(width, width, _POSITION_TAPS, padding=_POSITION_TAPS // 2, groups=16)
+        self.position_convolution = nn.Conv1d(
+            width, width, _POSITION_TAPS, padding=_POSITION_TAPS // 2, groups=16
+        )
         self.input_norm = nn.LayerNorm(width)
         self.distance_bias = nn.Parameter(0.02 * torch.randn(_BUCKETS, settings.heads))
         self.register_buffer(
-            "buckets", distance_buckets(torch.arange(-self.MOST_TOKENS, self.MOST_TOKENS)), persistent=False
+            "buckets",
+            distance_buckets(torch.arange(-self.MOST_TOKENS, self.MOST_TOKENS)),
+            persistent=False,
         )
 
     def project(self, mel: Tensor) -> Tensor:
@@ -79,11 +98,15 @@ class Beats(Encoder):
 
     def embed(self, mel: Tensor) -> Tensor:
         tokens = self.project(mel)
-        return self.input_norm(tokens + functional.gelu(self.position_convolution(tokens.mT)[..., :-1]).mT)
+        return self.input_norm(
+            tokens + functional.gelu(self.position_convolution(tokens.mT)[..., :-1]).mT
+        )
 
     def bias(self, count: int) -> Tensor:
         """(heads, queries, keys), from the one table that all layers share."""
-        by_distance = self.distance_bias.T[:, self.buckets[self.MOST_TOKENS - count + 1 : self.MOST_TOKENS + count]]
+        by_distance = self.distance_bias.T[
+            :, self.buckets[self.MOST_TOKENS - count + 1 : self.MOST_TOKENS + count]
+        ]
         if torch.compiler.is_exporting():
             index = torch.arange(count)
             return by_distance[:, index - index[:, None] + count - 1]

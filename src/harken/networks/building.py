@@ -5,7 +5,13 @@ from torch import nn
 from harken.networks.audioset import BeatsStrong, FrameMn
 from harken.networks.crnn import Crnn
 from harken.networks.mat_sed import MatSed
-from harken.networks.settings import AnySettings, CrnnSettings, EncoderSettings, FrameMnSettings, MatSedSettings
+from harken.networks.settings import (
+    AnySettings,
+    CrnnSettings,
+    EncoderSettings,
+    FrameMnSettings,
+    MatSedSettings,
+)
 from harken.networks.trainable import Trainable
 
 
@@ -18,7 +24,9 @@ def build_trainable(
     return MatSed(encoder, settings, num_classes)
 
 
-def build_network(encoder: EncoderSettings | None, settings: AnySettings, num_classes: int) -> nn.Module:
+def build_network(
+    encoder: EncoderSettings | None, settings: AnySettings, num_classes: int
+) -> nn.Module:
     if isinstance(settings, MatSedSettings | CrnnSettings):
         return build_trainable(encoder, settings, num_classes)
     if isinstance(settings, FrameMnSettings):

@@ -14,7 +14,11 @@ class RelativeTransformer(nn.Module):
     def __init__(self, settings: ContextSettings, frames: int) -> None:
         super().__init__()
         self.blocks = _blocks(
-            settings, [RelativeAttention(settings.width, settings.heads, frames) for _ in range(settings.layers)]
+            settings,
+            [
+                RelativeAttention(settings.width, settings.heads, frames)
+                for _ in range(settings.layers)
+            ],
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -25,7 +29,10 @@ class AbsoluteTransformer(nn.Module):
     def __init__(self, settings: ContextSettings, frames: int) -> None:
         super().__init__()
         self.positions = nn.Parameter(0.02 * torch.randn(frames, settings.width))
-        self.blocks = _blocks(settings, [SelfAttention(settings.width, settings.heads) for _ in range(settings.layers)])
+        self.blocks = _blocks(
+            settings,
+            [SelfAttention(settings.width, settings.heads) for _ in range(settings.layers)],
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         # The relative network's input scale would drown the positions, so it is left out.
@@ -34,7 +41,10 @@ class AbsoluteTransformer(nn.Module):
 
 def _blocks(settings: ContextSettings, attentions: list[SelfAttention]) -> nn.Sequential:
     return nn.Sequential(
-        *(Block(each, settings.expansion, dropout=settings.dropout, normalise_residual=True) for each in attentions)
+        *(
+            Block(each, settings.expansion, dropout=settings.dropout, normalise_residual=True)
+            for each in attentions
+        )
     )
 
 
@@ -84,7 +94,12 @@ class BidirectionalGru(nn.Module):
     def __init__(self, input_width: int, width: int, layers: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.recurrence = nn.GRU(
-            input_width, width, layers, batch_first=True, bidirectional=True, dropout=dropout if layers > 1 else 0.0
+            input_width,
+            width,
+            layers,
+            batch_first=True,
+            bidirectional=True,
+            dropout=dropout if layers > 1 else 0.0,
         )
 
     def forward(self, features: Tensor) -> Tensor:
@@ -98,7 +113,12 @@ class Gru(BidirectionalGru):
         super().__init__(settings.width, settings.width // 2, settings.layers, settings.dropout)
 
 
-_NETWORKS = {"relative": RelativeTransformer, "absolute": AbsoluteTransformer, "conformer": Conformer, "gru": Gru}
+_NETWORKS = {
+    "relative": RelativeTransformer,
+    "absolute": AbsoluteTransformer,
+    "conformer": Conformer,
+    "gru": Gru,
+}
 
 
 class Context(nn.Module):
@@ -107,12 +127,18 @@ class Context(nn.Module):
     def __init__(self, settings: ContextSettings, input_width: int, frames: int) -> None:
         super().__init__()
         self.dropout, self.channel_dropout = nn.Dropout(settings.dropout), settings.channel_dropout
-        self.projection = nn.Identity() if input_width == settings.width else nn.Linear(input_width, settings.width)
+        self.projection = (
+            nn.Identity()
+            if input_width == settings.width
+            else nn.Linear(input_width, settings.width)
+        )
         self.network = _NETWORKS[settings.kind](settings, frames)
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training and self.channel_dropout:
-            features = features * functional.dropout(torch.ones_like(features[:, :1]), self.channel_dropout)
+            features = features * functional.dropout(
+                torch.ones_like(features[:, :1]), self.channel_dropout
+            )
         return self.network(self.projection(self.dropout(features)))
 
 

@@ -26,7 +26,9 @@ class Heard(NamedTuple):
 
 
 class GatedBlock(nn.Module):
-    def __init__(self, inputs: int, channels: int, pooling: tuple[int, int], dropout: float) -> None:
+    def __init__(
+        self, inputs: int, channels: int, pooling: tuple[int, int], dropout: float
+    ) -> None:
         super().__init__()
         self.pooling = pooling
         self.convolution = nn.Conv2d(inputs, channels, kernel_size=3, padding=1)
@@ -43,17 +45,24 @@ class GatedBlock(nn.Module):
 class Crnn(Trainable):
     settings: CrnnSettings
 
-    def __init__(self, encoder: EncoderSettings | None, settings: CrnnSettings, num_classes: int) -> None:
+    def __init__(
+        self, encoder: EncoderSettings | None, settings: CrnnSettings, num_classes: int
+    ) -> None:
         rate = sample_rate(encoder)
         super().__init__(settings, time_axis=1, steps_per_frame=round(settings.frame * rate))
         settings.check_encoder(encoder.kind if encoder else None)
-        self.front_end = CrnnFrontEnd(rate, round(settings.spectrum * rate), self.steps_per_frame // 4, settings.bands)
+        self.front_end = CrnnFrontEnd(
+            rate, round(settings.spectrum * rate), self.steps_per_frame // 4, settings.bands
+        )
         self.encoder = build_encoder(encoder).requires_grad_(False).eval() if encoder else None
         channels, blocks = (1, *settings.channels), len(settings.channels)
         bands = [max(1, settings.bands >> block) for block in range(blocks + 1)]
         self.blocks = nn.ModuleList(
             GatedBlock(
-                channels[block], channels[block + 1], (_TIME_POOLING[block], min(2, bands[block])), settings.dropout
+                channels[block],
+                channels[block + 1],
+                (_TIME_POOLING[block], min(2, bands[block])),
+                settings.dropout,
             )
             for block in range(blocks)
         )
@@ -62,12 +71,16 @@ class Crnn(Trainable):
         layers, token_width = (encoder.layers, encoder.width) if encoder else (0, 0)
         count = min(settings.exchanges, layers)
         self.blocks_before = [blocks * number // count for number in range(1, count + 1)]
-        self.layers_before = [layers * number // count for number in range(1, count + 1)] or [layers]
+        self.layers_before = [layers * number // count for number in range(1, count + 1)] or [
+            layers
+        ]
         self.exchanges = nn.ModuleList(
             Exchange(channels[before] * bands[before], token_width, settings.exchange_width)
             for before in self.blocks_before
         )
-        self.merge = nn.Linear(channels[-1] + token_width, channels[-1]) if encoder else nn.Identity()
+        self.merge = (
+            nn.Linear(channels[-1] + token_width, channels[-1]) if encoder else nn.Identity()
+        )
         self.gru = BidirectionalGru(channels[-1], settings.gru_width, settings.gru_layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.detection_head = nn.Linear(2 * settings.gru_width, num_classes)
@@ -90,7 +103,10 @@ class Crnn(Trainable):
         return Heard(self.front_end(prepared), tokens)
 
     def predict(self, heard: Heard, how: Pass = PLAIN) -> Prediction:
-        maps, tokens = _scaled(how.distort(heard.decibels, self.front_end)).mT[:, None], heard.tokens
+        maps, tokens = (
+            _scaled(how.distort(heard.decibels, self.front_end)).mT[:, None],
+            heard.tokens,
+        )
         for done, block in enumerate(self.blocks, 1):
             maps = block(maps)
             if tokens is not None and done in self.blocks_before:
@@ -98,17 +114,28 @@ class Crnn(Trainable):
         branches = [maps.squeeze(-1).mT[:, : self.settings.frames]]
         if self.encoder and tokens is not None:
             # As published, the tokens are pooled as one flat sequence, with their frequency rows not averaged first.
-            in_time_order = self.encoder.grid(self.encoder.norm(tokens)).transpose(1, 2).flatten(1, 2)
+            in_time_order = (
+                self.encoder.grid(self.encoder.norm(tokens)).transpose(1, 2).flatten(1, 2)
+            )
             branches.append(pool_tokens(in_time_order, self.settings.frames))
-        merged = self.merge(self.dropout(torch.cat([self._drop_steps(branch) for branch in branches], dim=-1)))
+        merged = self.merge(
+            self.dropout(torch.cat([self._drop_steps(branch) for branch in branches], dim=-1))
+        )
         features = self.dropout(self.gru(merged))
 
-        frames, relevance = self.detection_head(features).float().sigmoid(), self.attention_head(features).float()
+        frames, relevance = (
+            self.detection_head(features).float().sigmoid(),
+            self.attention_head(features).float(),
+        )
         if how.annotated is not None:
             relevance = relevance.masked_fill(~how.annotated[:, None], -1e30)
             frames = frames * how.annotated[:, None]
-        weights = relevance.softmax(dim=-1).clamp(1e-7, 1.0)  # Over classes, as published, and not over time.
-        return Prediction(frames, ((frames * weights).sum(dim=1) / weights.sum(dim=1)).clamp(max=1.0))
+        weights = relevance.softmax(dim=-1).clamp(
+            1e-7, 1.0
+        )  # Over classes, as published, and not over time.
+        return Prediction(
+            frames, ((frames * weights).sum(dim=1) / weights.sum(dim=1)).clamp(max=1.0)
+        )
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return {
@@ -130,7 +157,9 @@ class Crnn(Trainable):
         rows, timed = self.exchanges[number](
             maps.transpose(1, 2).flatten(2), spectra * self.settings.frame / 4, timed, token_times
         )
-        tokens = torch.cat([tokens[:, : encoder.untimed], timed], dim=1) if encoder.untimed else timed
+        tokens = (
+            torch.cat([tokens[:, : encoder.untimed], timed], dim=1) if encoder.untimed else timed
+        )
         return rows.unflatten(2, (maps.shape[1], -1)).transpose(1, 2), tokens
 
     def _drop_steps(self, features: Tensor) -> Tensor:

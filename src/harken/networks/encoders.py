@@ -19,7 +19,11 @@ class Encoder(nn.Module, ABC):
     untimed = 0
 
     def __init__(
-        self, settings: EncoderSettings, front_end: FrontEnd, blocks: Iterable[nn.Module], norm: nn.Module
+        self,
+        settings: EncoderSettings,
+        front_end: FrontEnd,
+        blocks: Iterable[nn.Module],
+        norm: nn.Module,
     ) -> None:
         super().__init__()
         self.settings = settings
@@ -53,7 +57,10 @@ class Encoder(nn.Module, ABC):
 
 
 def _pre_norm_layers(settings: EncoderSettings, epsilon: float) -> tuple[list[Block], nn.Module]:
-    blocks = [Block(SelfAttention(settings.width, settings.heads), 4, epsilon=epsilon) for _ in range(settings.layers)]
+    blocks = [
+        Block(SelfAttention(settings.width, settings.heads), 4, epsilon=epsilon)
+        for _ in range(settings.layers)
+    ]
     return blocks, nn.LayerNorm(settings.width, eps=epsilon)
 
 

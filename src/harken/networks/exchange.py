@@ -32,7 +32,9 @@ class Exchange(nn.Module):
         self.to_rows = _CrossAttention(row_width, token_width, width)
         self.to_tokens = _CrossAttention(token_width, row_width, width)
 
-    def forward(self, rows: Tensor, row_times: Tensor, tokens: Tensor, token_times: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, rows: Tensor, row_times: Tensor, tokens: Tensor, token_times: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Each side asks and the other answers. Both read the features from before the exchange."""
         slopes = torch.tensor(_SLOPES, device=rows.device)[:, None, None]
         bias = -slopes * (row_times[:, None] - token_times).abs()

@@ -20,17 +20,24 @@ class FrequencyPool(nn.Module):
 
     def forward(self, grids: Sequence[Tensor]) -> Tensor:
         """Map each layer's (batch, rows, columns, width) to one (batch, columns, width)."""
-        return self._mix([_mean_of_rows(norm(grid)) for norm, grid in zip(self.norms, grids, strict=True)])
+        return self._mix(
+            [_mean_of_rows(norm(grid)) for norm, grid in zip(self.norms, grids, strict=True)]
+        )
 
     def finish(self, standardised: Tensor) -> Tensor:
         """The same for (batch, frames, layers, width) from `standardise`: gains and biases commute with means."""
-        layers: Iterable[tuple[Any, Tensor]] = zip(self.norms, standardised.unbind(dim=2), strict=False)
+        layers: Iterable[tuple[Any, Tensor]] = zip(
+            self.norms, standardised.unbind(dim=2), strict=False
+        )
         return self._mix([torch.addcmul(norm.bias, layer, norm.weight) for norm, layer in layers])
 
     def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         if self.layer_logits is None:
             return layers[0]
-        weighted = [weight * layer for weight, layer in zip(self.layer_logits.softmax(0), layers, strict=True)]
+        weighted = [
+            weight * layer
+            for weight, layer in zip(self.layer_logits.softmax(0), layers, strict=True)
+        ]
         return sum(weighted[1:], start=weighted[0])
 
 
@@ -55,7 +62,11 @@ def pool_tokens(tokens: Tensor, rows: int) -> Tensor:
 def extend(features: Tensor, steps: int) -> Tensor:
     """Repeat the last step of (batch, steps, width) until there are at least `steps`."""
     missing = steps - features.shape[1]
-    return torch.cat([features, features[:, -1:].expand(-1, missing, -1)], dim=1) if missing > 0 else features
+    return (
+        torch.cat([features, features[:, -1:].expand(-1, missing, -1)], dim=1)
+        if missing > 0
+        else features
+    )
 
 
 def to_frames(columns: Tensor, spectra_per_column: int, spectra_per_frame: int) -> Tensor:
@@ -99,6 +110,10 @@ def local_features(
         earlier = encoded(mel.mT[:, spectra].flatten(0, 1).mT, windows.length, windows.step)
         features = torch.cat([earlier.reshape(batch, -1, earlier.shape[2]), features], dim=1)
         places = torch.cat([(starts[:, None] + span(earlier.shape[1])).flatten(), places])
-    counts = torch.zeros(frames, device=mel.device).index_add(0, places, torch.ones_like(places, dtype=torch.float32))
-    totals = features.new_zeros(frames, batch, features.shape[2]).index_add(0, places, features.transpose(0, 1))
+    counts = torch.zeros(frames, device=mel.device).index_add(
+        0, places, torch.ones_like(places, dtype=torch.float32)
+    )
+    totals = features.new_zeros(frames, batch, features.shape[2]).index_add(
+        0, places, features.transpose(0, 1)
+    )
     return totals.transpose(0, 1) / counts.clamp(min=1)[:, None]

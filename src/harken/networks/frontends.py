@@ -44,7 +44,11 @@ class _ShortSpectra(FrontEnd):
     def power(self, waveform: Tensor, centred: bool = True) -> Tensor:
         """(batch, bins, spectra)."""
         margin = self.basis.shape[-1] // 2
-        padded = functional.pad(waveform[:, None], (margin, margin), mode="reflect") if centred else waveform[:, None]
+        padded = (
+            functional.pad(waveform[:, None], (margin, margin), mode="reflect")
+            if centred
+            else waveform[:, None]
+        )
         real, imaginary = functional.conv1d(padded, self.basis, stride=self.hop).chunk(2, dim=1)
         return real * real + imaginary * imaginary
 
@@ -88,7 +92,12 @@ class KaldiFrontEnd(_ShortSpectra):
         # Scaling, removing a frame's mean and emphasising it are all linear, so they fold into the basis.
         identity = torch.eye(400, dtype=torch.float64)
         emphasis = identity - 0.97 * torch.cat([identity[:1], identity[:-1]])
-        basis = 32768 * _fourier_basis(_window("hann", 400) ** 0.85, 512) @ emphasis @ (identity - 1 / 400)
+        basis = (
+            32768
+            * _fourier_basis(_window("hann", 400) ** 0.85, 512)
+            @ emphasis
+            @ (identity - 1 / 400)
+        )
         super().__init__(SAMPLE_RATES["beats"], basis, _kaldi_filters(20, 8000, 257))
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
@@ -100,7 +109,9 @@ class FrameMnFrontEnd(_ShortSpectra):
     units_per_decibel = PasstFrontEnd.units_per_decibel
 
     def __init__(self) -> None:
-        super().__init__(16_000, _fourier_basis(_window("hann", 400), 512), _kaldi_filters(0, 7000, 257))
+        super().__init__(
+            16_000, _fourier_basis(_window("hann", 400), 512), _kaldi_filters(0, 7000, 257)
+        )
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
         return ((self.filters @ self.power(_emphasised(waveform))).clamp(min=1e-7).log() + 4.5) / 5
@@ -121,13 +132,19 @@ class CrnnFrontEnd(FrontEnd):
     def __init__(self, sample_rate: int, size: int, hop: int, bands: int) -> None:
         rows = math.gcd(size, 32)
         # Each row gives every `rows`-th bin. Those past 8 kHz get no weight.
-        bins = torch.arange(rows)[:, None] + rows * torch.arange(size * 8000 // sample_rate // rows + 1)
-        corners = 700 * torch.linspace(0, math.log1p(8000 / 700), bands + 2, dtype=torch.float64).expm1()
+        bins = torch.arange(rows)[:, None] + rows * torch.arange(
+            size * 8000 // sample_rate // rows + 1
+        )
+        corners = (
+            700 * torch.linspace(0, math.log1p(8000 / 700), bands + 2, dtype=torch.float64).expm1()
+        )
         super().__init__(hop, _triangles(bins.flatten() * (sample_rate / size), corners))
         phase = 2 * math.pi / rows * torch.arange(rows).double()[:, None] * torch.arange(rows)
         down = torch.stack([phase.cos(), phase.sin()], dim=1).flatten(0, 1)
         phase = 2 * math.pi / size * bins.double()[..., None] * torch.arange(size // rows)
-        along = torch.cat([torch.cat([phase.cos(), -phase.sin()], 2), torch.cat([phase.sin(), phase.cos()], 2)], 1)
+        along = torch.cat(
+            [torch.cat([phase.cos(), -phase.sin()], 2), torch.cat([phase.sin(), phase.cos()], 2)], 1
+        )
         for name, value in (("window", _window("hamming", size)), ("down", down), ("along", along)):
             self.register_buffer(name, value.float(), persistent=False)
 
@@ -137,8 +154,13 @@ class CrnnFrontEnd(FrontEnd):
         # Gathering runs of samples is far quicker than gathering single ones.
         run = math.gcd(size, self.hop)
         runs = padded[:, : padded.shape[1] // run * run].unflatten(1, (-1, run))
-        firsts = torch.arange(0, waveform.shape[1] // self.hop + 1, device=waveform.device) * (self.hop // run)
-        frames = runs[:, firsts[:, None] + torch.arange(size // run, device=waveform.device)].flatten(2) * self.window
+        firsts = torch.arange(0, waveform.shape[1] // self.hop + 1, device=waveform.device) * (
+            self.hop // run
+        )
+        frames = (
+            runs[:, firsts[:, None] + torch.arange(size // run, device=waveform.device)].flatten(2)
+            * self.window
+        )
         columns = (self.down @ frames.unflatten(2, (rows, -1))).reshape(*frames.shape[:2], rows, -1)
         real, imaginary = (self.along @ columns.permute(0, 2, 3, 1)).chunk(2, dim=2)
         magnitudes = self.filters @ (real * real + imaginary * imaginary).sqrt().flatten(1, 2)
@@ -146,7 +168,9 @@ class CrnnFrontEnd(FrontEnd):
 
 
 def _window(name: str, length: int, periodic: bool = False) -> Tensor:
-    return (torch.hann_window if name == "hann" else torch.hamming_window)(length, periodic, dtype=torch.float64)
+    return (torch.hann_window if name == "hann" else torch.hamming_window)(
+        length, periodic, dtype=torch.float64
+    )
 
 
 def _fourier_basis(window: Tensor, fft_size: int) -> Tensor:
@@ -163,13 +187,17 @@ def _emphasised(waveform: Tensor) -> Tensor:
 def _triangles(bins: Tensor, corners: Tensor) -> Tensor:
     """One filter of peak 1 for each three consecutive corners: (bands, bins)."""
     left, centre, right = corners[:-2, None], corners[1:-1, None], corners[2:, None]
-    return torch.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clamp(min=0)
+    return torch.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clamp(
+        min=0
+    )
 
 
 def _kaldi_filters(low: float, high: float, bins: int) -> Tensor:
     """128 filters whose sides are straight in mel, over bins that are 31.25 Hz apart."""
     mels = torch.log1p(31.25 * torch.arange(bins, dtype=torch.float64) / 700)
-    corners = torch.linspace(math.log1p(low / 700), math.log1p(high / 700), 130, dtype=torch.float64)
+    corners = torch.linspace(
+        math.log1p(low / 700), math.log1p(high / 700), 130, dtype=torch.float64
+    )
     return _triangles(mels, corners)
 
 

@@ -45,7 +45,10 @@ class ReconstructionHead(nn.Module):
         super().__init__()
         self.mask_token = nn.Parameter(0.02 * torch.randn(feature_width))
         self.layers = nn.Sequential(
-            nn.Linear(context_width, context_width), nn.GELU(), nn.Dropout(0.1), nn.Linear(context_width, feature_width)
+            nn.Linear(context_width, context_width),
+            nn.GELU(),
+            nn.Dropout(0.1),
+            nn.Linear(context_width, feature_width),
         )
 
     def forward(self, context: Tensor) -> Tensor:

@@ -22,7 +22,9 @@ class MatSed(Trainable):
     encoder: Encoder
     settings: MatSedSettings
 
-    def __init__(self, encoder: EncoderSettings, settings: MatSedSettings, num_classes: int) -> None:
+    def __init__(
+        self, encoder: EncoderSettings, settings: MatSedSettings, num_classes: int
+    ) -> None:
         super().__init__(settings, time_axis=2, steps_per_frame=settings.spectra_per_frame)
         settings.check_encoder(encoder.kind)
         self.encoder = build_encoder(encoder, settings.stft_window)
@@ -31,13 +33,19 @@ class MatSed(Trainable):
         self.detection_head = nn.Linear(settings.context.output_width, num_classes)
         self.tagging_head = TaggingHead(encoder.width, encoder.heads, num_classes, settings.tagging)
 
-    def forward(self, waveform: Tensor, local_starts: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        features = self.features(self.prepare(waveform), Pass(self.settings.fusion, local_starts=local_starts))
+    def forward(
+        self, waveform: Tensor, local_starts: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        features = self.features(
+            self.prepare(waveform), Pass(self.settings.fusion, local_starts=local_starts)
+        )
         return self.detect(features, self.settings.temperature)
 
     def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
         if gain := self.settings.most_gain:
-            waveform = waveform / waveform.abs().amax(dim=1, keepdim=True).clamp(min=10 ** (-gain / 20))
+            waveform = waveform / waveform.abs().amax(dim=1, keepdim=True).clamp(
+                min=10 ** (-gain / 20)
+            )
         mel = self.encoder.front_end(waveform, jitter)
         spectra = self.settings.frames * self.settings.spectra_per_frame
         return mel if mel.shape[-1] == spectra else extend(mel.mT, spectra).mT
@@ -62,7 +70,9 @@ class MatSed(Trainable):
     def frozen_local_features(self, mel: Tensor, fusion: Fusion) -> Tensor:
         """The same from local windows: (batch, frames, taps, width)."""
         taps = self.encoder.settings.taps
-        features = self._locally(lambda layers: self._standardised(layers, taps).flatten(2), mel, fusion)
+        features = self._locally(
+            lambda layers: self._standardised(layers, taps).flatten(2), mel, fusion
+        )
         return features.unflatten(2, (len(taps), -1))
 
     def local_features(self, mel: Tensor, how: Pass) -> Tensor:
@@ -82,10 +92,16 @@ class MatSed(Trainable):
     def parts(self) -> dict[str, list[nn.Parameter]]:
         blocks = self.encoder.blocks
         top_blocks = list(blocks)[len(blocks) * 2 // 3 :]
-        top = [parameter for module in (*top_blocks, self.encoder.norm) for parameter in module.parameters()]
+        top = [
+            parameter
+            for module in (*top_blocks, self.encoder.norm)
+            for parameter in module.parameters()
+        ]
         in_top = set(top)
         return {
-            "encoder": [parameter for parameter in self.encoder.parameters() if parameter not in in_top],
+            "encoder": [
+                parameter for parameter in self.encoder.parameters() if parameter not in in_top
+            ],
             "encoder_top": top,
             "pool": list(self.pool.parameters()),
             "context": list(self.context.parameters()),
@@ -105,7 +121,11 @@ class MatSed(Trainable):
         return torch.stack([standardise(self.encoder.grid(layers[tap - 1])) for tap in taps], dim=2)
 
     def _locally(
-        self, pool: Callable[[list[Tensor]], Tensor], mel: Tensor, fusion: Fusion, starts: Tensor | None = None
+        self,
+        pool: Callable[[list[Tensor]], Tensor],
+        mel: Tensor,
+        fusion: Fusion,
+        starts: Tensor | None = None,
     ) -> Tensor:
         def encode(windows: Tensor) -> Tensor:
             in_parts = windows.is_cpu and not torch.compiler.is_exporting()

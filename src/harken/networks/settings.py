@@ -3,7 +3,14 @@
 import math
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from harken.settings import Fraction, Settings
 
@@ -28,7 +35,9 @@ class EncoderSettings(Settings):
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if max(self.taps) > self.layers:
-            raise ValueError(f"cannot tap layer {max(self.taps)} of an encoder with {self.layers} layers")
+            raise ValueError(
+                f"cannot tap layer {max(self.taps)} of an encoder with {self.layers} layers"
+            )
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} does not divide into {self.heads} heads")
         return self
@@ -54,7 +63,9 @@ class ContextSettings(Settings):
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if self.width % self.heads or self.width % 2:
-            raise ValueError(f"a width of {self.width} must be even and divide into {self.heads} heads")
+            raise ValueError(
+                f"a width of {self.width} must be even and divide into {self.heads} heads"
+            )
         return self
 
 
@@ -81,12 +92,16 @@ class Fusion(Settings):
         step = min(length, max(1, round(self.step / frame)))
         *starts, last = range(0, frames - length + step, step)
         # A sliver at the end could be too short to encode.
-        return LocalWindows(length, step, tuple(starts), frames - length if frames - last < length / 2 else last)
+        return LocalWindows(
+            length, step, tuple(starts), frames - length if frames - last < length / 2 else last
+        )
 
     @model_validator(mode="after")
     def _leaves_no_gap(self) -> Self:
         if self.step > self.window:
-            raise ValueError(f"a step of {self.step} s leaves gaps between windows of {self.window} s")
+            raise ValueError(
+                f"a step of {self.step} s leaves gaps between windows of {self.window} s"
+            )
         return self
 
 
@@ -107,13 +122,17 @@ class NetworkSettings(Settings):
     @model_validator(mode="after")
     def _advances(self) -> Self:
         if self.overlap > self.window - self.frame:
-            raise ValueError(f"an overlap of {self.overlap} s must be shorter than the {self.window} s window")
+            raise ValueError(
+                f"an overlap of {self.overlap} s must be shorter than the {self.window} s window"
+            )
         return self
 
     def check_encoder(self, kind: EncoderKind | None) -> None:
         """Raise `ValueError` if an encoder of this kind cannot serve this network."""
         if kind and self.window > LONGEST_WINDOWS[kind]:
-            raise ValueError(f"{kind} takes windows of at most {LONGEST_WINDOWS[kind]} s, not {self.window}")
+            raise ValueError(
+                f"{kind} takes windows of at most {LONGEST_WINDOWS[kind]} s, not {self.window}"
+            )
 
 
 class MatSedSettings(NetworkSettings):
@@ -140,16 +159,24 @@ class MatSedSettings(NetworkSettings):
             return None
         windows = self.fusion.windows(self.frames, self.frame)
         # Patches of 16 spectra do not overhang, so up to 15 at a window's end go unencoded.
-        reach = windows.length - (0 if kind == "whisper" else math.ceil(15 / self.spectra_per_frame))
+        reach = windows.length - (
+            0 if kind == "whisper" else math.ceil(15 / self.spectra_per_frame)
+        )
         count = math.ceil(windows.last / max(1, reach))
-        return tuple(windows.last * index // count for index in range(count)) if count < len(windows.starts) else None
+        return (
+            tuple(windows.last * index // count for index in range(count))
+            if count < len(windows.starts)
+            else None
+        )
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if not math.isclose(self.spectra_per_frame * MEL_HOP, self.frame):
             raise ValueError(f"a frame of {self.frame} s is not a multiple of {MEL_HOP} s")
         if not math.isclose(self.frames * self.frame, self.window):
-            raise ValueError(f"a window of {self.window} s is not a whole number of {self.frame} s frames")
+            raise ValueError(
+                f"a window of {self.window} s is not a whole number of {self.frame} s frames"
+            )
         return self
 
     def check_encoder(self, kind: EncoderKind | None) -> None:
@@ -171,7 +198,9 @@ class CrnnSettings(NetworkSettings):
     frame: float = Field(default=0.064, ge=0.004)
     spectrum: float = Field(default=0.128, ge=0.008, le=_SHORTEST_WINDOW)
     bands: int = Field(default=128, ge=1, le=128)
-    channels: tuple[PositiveInt, ...] = Field(default=(16, 32, 64, 128, 128, 128, 128), min_length=7, max_length=7)
+    channels: tuple[PositiveInt, ...] = Field(
+        default=(16, 32, 64, 128, 128, 128, 128), min_length=7, max_length=7
+    )
     gru_width: PositiveInt = 192
     gru_layers: PositiveInt = 2
     dropout: float = Field(default=0.2, ge=0, lt=1)
@@ -203,13 +232,16 @@ class FrameMnSettings(NetworkSettings):
     frame: float = 0.04
     stem: PositiveInt
     # Each block's expanded, squeezed (0 for none) and output channels.
-    blocks: tuple[tuple[PositiveInt, NonNegativeInt, PositiveInt], ...] = Field(min_length=15, max_length=15)
+    blocks: tuple[tuple[PositiveInt, NonNegativeInt, PositiveInt], ...] = Field(
+        min_length=15, max_length=15
+    )
     width: PositiveInt
 
 
 TrainableSettings = Annotated[MatSedSettings | CrnnSettings, Field(discriminator="system")]
 AnySettings = Annotated[
-    MatSedSettings | CrnnSettings | BeatsStrongSettings | FrameMnSettings, Field(discriminator="system")
+    MatSedSettings | CrnnSettings | BeatsStrongSettings | FrameMnSettings,
+    Field(discriminator="system"),
 ]
 
 

@@ -29,9 +29,14 @@ _NONE = -1.0
 class Boxes:
     """Gives each frame the confidence of the box that it is in, or minus infinity."""
 
-    def __init__(self, half: int, difference: float | None, ratio: float | None, longest: int) -> None:
+    def __init__(
+        self, half: int, difference: float | None, ratio: float | None, longest: int
+    ) -> None:
         self._half, self._longest = half, longest
-        self._limits = (math.inf if difference is None else difference, math.inf if ratio is None else ratio)
+        self._limits = (
+            math.inf if difference is None else difference,
+            math.inf if ratio is None else ratio,
+        )
         self._held: Floats | None = None
         self._judged = self._given = 0
 
@@ -44,9 +49,19 @@ class Boxes:
             self._states["box_start"] = self._states["start"] = _NONE
         held = np.concatenate([self._held, frames, margin if last else margin[:0]])
         count = max(0, len(held) - 2 * self._half)
-        painted = np.concatenate([self._painted, np.full((count, held.shape[1]), -np.inf, frames.dtype)])
+        painted = np.concatenate(
+            [self._painted, np.full((count, held.shape[1]), -np.inf, frames.dtype)]
+        )
         settled = _advance(
-            held, self._half, *self._limits, self._longest, self._judged, self._given, last, self._states, painted
+            held,
+            self._half,
+            *self._limits,
+            self._longest,
+            self._judged,
+            self._given,
+            last,
+            self._states,
+            painted,
         )
         ready = settled - self._given
         self._held, self._painted = held[count:], painted[ready:]
@@ -77,16 +92,30 @@ def _advance(
             if not ending:
                 row = frame - judged + half
                 score = held[row, column]
-                rising = (held[row + half, column] - 2 * score + held[row - half, column]) / half > 1e-12
+                rising = (
+                    held[row + half, column] - 2 * score + held[row - half, column]
+                ) / half > 1e-12
             closing = state["start"] != _NONE and (rising or frame - state["start"] >= longest)
             if state["box_start"] != _NONE:
                 peak, low = max(state["box_peak"], state["peak"]), state["gap_low"]
                 too_long = frame - state["box_start"] > longest
-                if closing and not too_long and peak - low < difference and (peak + 0.001) / (low + 0.001) < ratio:
+                if (
+                    closing
+                    and not too_long
+                    and peak - low < difference
+                    and (peak + 0.001) / (low + 0.001) < ratio
+                ):
                     state["start"] = state["box_start"]
                     state["sum"] += state["box_sum"] + state["gap_sum"]
                 elif closing or too_long:
-                    _paint(painted, column, given, state["box_start"], state["box_end"], state["box_sum"])
+                    _paint(
+                        painted,
+                        column,
+                        given,
+                        state["box_start"],
+                        state["box_end"],
+                        state["box_sum"],
+                    )
                     state["box_start"] = _NONE
             if closing:
                 state["box_start"], state["box_end"] = state["start"], frame
@@ -94,7 +123,14 @@ def _advance(
                 state["start"], state["gap_sum"], state["gap_low"] = _NONE, 0.0, np.inf
             if ending:
                 if state["box_start"] != _NONE:
-                    _paint(painted, column, given, state["box_start"], state["box_end"], state["box_sum"])
+                    _paint(
+                        painted,
+                        column,
+                        given,
+                        state["box_start"],
+                        state["box_end"],
+                        state["box_sum"],
+                    )
             elif rising:
                 state["gap_sum"] += score
                 state["gap_low"] = min(state["gap_low"], score)
@@ -110,5 +146,7 @@ def _advance(
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _paint(painted: Floats, column: int, given: int, start: float, end: float, total: float) -> None:
+def _paint(
+    painted: Floats, column: int, given: int, start: float, end: float, total: float
+) -> None:
     painted[int(start) - given : int(end) - given, column] = total / (end - start)

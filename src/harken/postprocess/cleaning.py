@@ -43,7 +43,9 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
 def cleaned(scores: Scores, rules: Sequence[Rule]) -> Scores:
     """The same for a whole recording's scores."""
     frame = float(scores.times[1] - scores.times[0])
-    return Scores(np.concatenate(list(clean([scores.values], rules, frame))), scores.times, scores.classes)
+    return Scores(
+        np.concatenate(list(clean([scores.values], rules, frame))), scores.times, scores.classes
+    )
 
 
 class _Cleaner(Protocol):
@@ -55,7 +57,9 @@ def _cleaner(rule: Rule, frame: float) -> _Cleaner:
         from harken.postprocess.boxes import Boxes  # Numba takes a third of a second to load.
 
         ratio = rule.merge_ratio or (None if rule.merge_difference else 2.0)
-        half, longest = (max(1, round(seconds / frame)) for seconds in (rule.length / 2, rule.longest))
+        half, longest = (
+            max(1, round(seconds / frame)) for seconds in (rule.length / 2, rule.longest)
+        )
         return Boxes(half, rule.merge_difference, ratio, longest)
     length = 1 if rule.method == "none" else max(1, round(rule.length / frame))
     return RankFilter(length, maximum=rule.method == "maximum")

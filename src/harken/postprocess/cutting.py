@@ -25,7 +25,9 @@ def cut_events(pieces: Iterable[Scores], thresholds: Sequence[float]) -> Iterato
         for label in [label for label in running if not active[0, piece.classes.index(label)]]:
             yield close(label, end)
         columns, edges = np.nonzero(np.diff(active.T, prepend=False, append=False))
-        for column, first, stop in zip(columns[::2], edges[::2].tolist(), edges[1::2].tolist(), strict=True):
+        for column, first, stop in zip(
+            columns[::2], edges[::2].tolist(), edges[1::2].tolist(), strict=True
+        ):
             label = piece.classes[column]
             onset, total, count = running.get(label, (float(piece.times[first]), 0.0, 0))
             total += float(piece.values[first:stop, column].sum(dtype=np.float64))

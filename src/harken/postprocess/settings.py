@@ -37,14 +37,24 @@ class Postprocessing(Settings):
 
     def for_classes(self, labels: Collection[str]) -> "Postprocessing":
         return self.model_copy(
-            update={"classes": {label: rule for label, rule in self.classes.items() if label in labels}}
+            update={
+                "classes": {label: rule for label, rule in self.classes.items() if label in labels}
+            }
         )
 
-    def overridden(self, method: Method | None = None, threshold: float | None = None) -> "Postprocessing":
+    def overridden(
+        self, method: Method | None = None, threshold: float | None = None
+    ) -> "Postprocessing":
         """The same with one method or one threshold for every class. The method `none` drops the mask too."""
-        changes = {key: value for key, value in [("method", method), ("threshold", threshold)] if value is not None}
+        changes = {
+            key: value
+            for key, value in [("method", method), ("threshold", threshold)]
+            if value is not None
+        }
         return Postprocessing(
             weak_mask=self.weak_mask and method != "none",
             default=Rule.model_validate(self.default.model_dump() | changes),
-            classes={label: rule.model_copy(update=changes) for label, rule in self.classes.items()},
+            classes={
+                label: rule.model_copy(update=changes) for label, rule in self.classes.items()
+            },
         )

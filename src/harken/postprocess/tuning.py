@@ -59,13 +59,18 @@ def tune(
     held_out = None
     if by_fold:
         applied = {
-            name: _applied(scores[name], by_fold[fold]) for name, fold in zip(reference, tuner.fold_of, strict=True)
+            name: _applied(scores[name], by_fold[fold])
+            for name, fold in zip(reference, tuner.fold_of, strict=True)
         }
         held_out = evaluate_corpus(
             build_corpus(reference, scores=applied, durations=tuner.durations), collar=tuner.collar
         )
-        held_out.protocol["thresholds"] = f"tuned, in {tuner.folds}-fold cross-validation over recordings"
-    return Tuning(rules, held_out, evaluate_corpus(tuner.corpus, collar=tuner.collar, intervals=False))
+        held_out.protocol["thresholds"] = (
+            f"tuned, in {tuner.folds}-fold cross-validation over recordings"
+        )
+    return Tuning(
+        rules, held_out, evaluate_corpus(tuner.corpus, collar=tuner.collar, intervals=False)
+    )
 
 
 def candidates(typical: int, frame: float, methods: Collection[Method]) -> list[Rule]:
@@ -109,13 +114,16 @@ class _Tuner:
         self._lengths = events.offsets - events.onsets
         self._given_collar = collar
         typical = (
-            self._typical(self._lengths[events.event_classes == column]) for column in range(len(self.corpus.classes))
+            self._typical(self._lengths[events.event_classes == column])
+            for column in range(len(self.corpus.classes))
         )
         # The figures are reported with one collar for all classes.
         self.collar = self._collar(max(typical))
         recordings = int(self.corpus.recording_of.max()) + 1
         self.folds = min(FOLDS, recordings)
-        self.fold_of: Integers = np.random.default_rng(0).permutation(recordings)[self.corpus.recording_of] % self.folds
+        self.fold_of: Integers = (
+            np.random.default_rng(0).permutation(recordings)[self.corpus.recording_of] % self.folds
+        )
         self._counts = functools.cache(self._count)
 
     def choose(self, folds: Integers) -> dict[str, Rule]:
@@ -131,11 +139,17 @@ class _Tuner:
             typical = self._typical(lengths)
             options[label] = candidates(typical, self._frame, self._methods)
             counts = [
-                [each[folds].sum(axis=0).T for each in self._counts(column, rule, self._collar(typical))]
+                [
+                    each[folds].sum(axis=0).T
+                    for each in self._counts(column, rule, self._collar(typical))
+                ]
                 for rule in options[label]
             ]
             areas.append(
-                [psds.class_roc(3600 * false / seconds, hits / lengths.size).area() for (hits, false, _), _ in counts]
+                [
+                    psds.class_roc(3600 * false / seconds, hits / lengths.size).area()
+                    for (hits, false, _), _ in counts
+                ]
             )
             f1s.append([f1(hits, false, lengths.size) for _, (hits, false, _) in counts])
             trust.append(lengths.size / (lengths.size + _EVENTS_FOR_HALF_TRUST))
@@ -143,13 +157,17 @@ class _Tuner:
             return {}
 
         # (classes, rules, thresholds). Smoothing picks the middle of a plateau, and not a lucky spike.
-        merits = _smoothed(np.array(f1s)) + np.array(areas)[..., None] - 1e-6 * np.abs(_THRESHOLDS - 0.5)
+        merits = (
+            _smoothed(np.array(f1s)) + np.array(areas)[..., None] - 1e-6 * np.abs(_THRESHOLDS - 0.5)
+        )
         weights = np.array(trust)[:, None, None]
         merits = weights * merits + (1 - weights) * np.average(merits, axis=0, weights=trust)
         rules = {}
         for (label, tried), merit in zip(options.items(), merits, strict=True):
             rule, threshold = np.unravel_index(merit.argmax(), merit.shape)
-            rules[label] = tried[rule].model_copy(update={"threshold": float(_THRESHOLDS[threshold])})
+            rules[label] = tried[rule].model_copy(
+                update={"threshold": float(_THRESHOLDS[threshold])}
+            )
         return rules
 
     def _typical(self, lengths: Floats) -> int:
@@ -170,7 +188,9 @@ class _Tuner:
         gains = np.unique([np.inf, *overlaps.scores[overlaps.amounts[:, HITS] > 0]])[::-1]
         return (
             overlaps._replace(clips=self.fold_of[overlaps.clips]).by_clip(gains, self.folds),
-            matches._replace(clips=self.fold_of[matches.clips]).by_clip(np.nextafter(_THRESHOLDS, 1), self.folds),
+            matches._replace(clips=self.fold_of[matches.clips]).by_clip(
+                np.nextafter(_THRESHOLDS, 1), self.folds
+            ),
         )
 
     def _cleaned(self, label: str, rule: Rule) -> Floats:
@@ -183,14 +203,20 @@ class _Tuner:
         for indices in by_length.values():
             block = np.stack([self._clips[index].values[:, column] for index in indices], axis=1)
             by_clip.update(
-                zip(indices, np.concatenate(list(clean([block], [rule] * len(indices), self._frame))).T, strict=True)
+                zip(
+                    indices,
+                    np.concatenate(list(clean([block], [rule] * len(indices), self._frame))).T,
+                    strict=True,
+                )
             )
         return np.concatenate([by_clip[index] for index in range(len(by_clip))], dtype=np.float64)
 
 
 def _smoothed(values: Floats) -> Floats:
     padded = np.pad(values, ((0, 0), (0, 0), (2, 2)), mode="edge")
-    return np.lib.stride_tricks.sliding_window_view(padded, 5, axis=-1) @ (np.array([1, 2, 3, 2, 1]) / 9)
+    return np.lib.stride_tricks.sliding_window_view(padded, 5, axis=-1) @ (
+        np.array([1, 2, 3, 2, 1]) / 9
+    )
 
 
 def _applied(scores: Scores, rules: Mapping[str, Rule]) -> Scores:
@@ -199,5 +225,7 @@ def _applied(scores: Scores, rules: Mapping[str, Rule]) -> Scores:
     values = cleaned(scores, chosen).values.astype(np.float64)
     limits = np.array([rule.threshold for rule in chosen])
     return Scores(
-        0.5 + 0.5 * (values - limits) / np.where(values > limits, 1 - limits, limits), scores.times, scores.classes
+        0.5 + 0.5 * (values - limits) / np.where(values > limits, 1 - limits, limits),
+        scores.times,
+        scores.classes,
     )

@@ -30,7 +30,9 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO | None = None) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO | None = None
+) -> None:
     """Names on the left, figures to the right of them."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, title in enumerate(header):
@@ -45,7 +47,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], file: Text
 
 def print_evaluation(result: Evaluation, file: TextIO | None = None) -> None:
     classes = result.per_class
-    shown = [name for name in _CLASS_COLUMNS if any(figures.get(name) is not None for figures in classes.values())]
+    shown = [
+        name
+        for name in _CLASS_COLUMNS
+        if any(figures.get(name) is not None for figures in classes.values())
+    ]
     print_table(
         ["Class", *(_CLASS_COLUMNS[name][0] for name in shown)],
         (
@@ -57,7 +63,11 @@ def print_evaluation(result: Evaluation, file: TextIO | None = None) -> None:
     print_table(
         ["Mean of classes", "Score", "95 % interval"],
         (
-            [title, _figure(result.figures[name]), " to ".join(map(_figure, result.intervals[name] or [None]))]
+            [
+                title,
+                _figure(result.figures[name]),
+                " to ".join(map(_figure, result.intervals[name] or [None])),
+            ]
             for name, title in HEADLINES.items()
             if result.figures[name] is not None
         ),
@@ -79,7 +89,12 @@ def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
     print_table(
         ["Class", "Method", "Length (s)", "Threshold"],
         (
-            [label, rule.method, "-" if rule.method == "none" else f"{rule.length:g}", f"{rule.threshold:g}"]
+            [
+                label,
+                rule.method,
+                "-" if rule.method == "none" else f"{rule.length:g}",
+                f"{rule.threshold:g}",
+            ]
             for label, rule in rules.items()
         ),
         file,
@@ -89,7 +104,10 @@ def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
 def print_tuning(tuning: "Tuning", file: TextIO | None = None) -> None:
     print_rules(tuning.rules, file)
     if tuning.cross_validated is None:
-        print("One recording is too few to measure the tuned model on audio that the tuning did not see.", file=file)
+        print(
+            "One recording is too few to measure the tuned model on audio that the tuning did not see.",
+            file=file,
+        )
         return
     print("Each recording is scored below with settings that were chosen without it.\n", file=file)
     print_evaluation(tuning.cross_validated, file)

@@ -60,13 +60,18 @@ def build_timeline(
 ) -> Timeline:
     timing = detector.description.timing
     rate = timing.sample_rate
-    picture, sound = _Spectrogram(min(timing.frame // 2, 160) or 1), _Mp3(rate) if playable else None
+    picture, sound = (
+        _Spectrogram(min(timing.frame // 2, 160) or 1),
+        _Mp3(rate) if playable else None,
+    )
 
     def heard() -> Iterator[tuple[int, Samples]]:
         samples = 0
         for block in mono.at(rate):
             if (samples := samples + len(block)) > LONGEST_HOURS * 3600 * rate:
-                raise AudioError(f"{mono.name}: is longer than a timeline's limit of {LONGEST_HOURS} hours")
+                raise AudioError(
+                    f"{mono.name}: is longer than a timeline's limit of {LONGEST_HOURS} hours"
+                )
             picture.feed(block)
             if sound:
                 sound.feed(block)
@@ -88,23 +93,40 @@ def build_timeline(
     ):
         for event in events:
             by_class[event.label].append(event)
-    scores, thresholds = dict(zip(detector.classes, np.concatenate(levels).T, strict=True)), detector.thresholds
+    scores, thresholds = (
+        dict(zip(detector.classes, np.concatenate(levels).T, strict=True)),
+        detector.thresholds,
+    )
 
     def evidence(label: str) -> tuple[bool, float, int]:
-        total = sum(event.confidence * (event.offset - event.onset) for event in found.get(label, ()))
+        total = sum(
+            event.confidence * (event.offset - event.onset) for event in found.get(label, ())
+        )
         return label in labelled, total, int(scores[label].max()) if label in scores else 0
 
     few = len(scores) <= _FEW_CLASSES
-    worthy = [label for label in scores if few or scores[label].max() > 255 * _WORTH_A_LANE * thresholds[label]]
+    worthy = [
+        label
+        for label in scores
+        if few or scores[label].max() > 255 * _WORTH_A_LANE * thresholds[label]
+    ]
     ranked = sorted(dict.fromkeys([*worthy, *labelled]), key=evidence, reverse=True)
     # Those with events in order of first appearance, so that the lanes read like a score.
     shown = sorted(
         ranked[:MOST_LANES],
-        key=lambda label: min((each.onset for each in found[label] + labelled[label]), default=np.inf),
+        key=lambda label: min(
+            (each.onset for each in found[label] + labelled[label]), default=np.inf
+        ),
     )
     silence = np.zeros(sum(map(len, levels)), np.uint8)
     lanes = [
-        Lane(label, thresholds.get(label, 0.5), scores.get(label, silence), found[label], labelled[label])
+        Lane(
+            label,
+            thresholds.get(label, 0.5),
+            scores.get(label, silence),
+            found[label],
+            labelled[label],
+        )
         for label in shown
     ]
     return Timeline(
@@ -140,9 +162,15 @@ class _Spectrogram:
         if (count := (len(self._samples) - _FFT_SIZE) // self.step) > 0:
             frames = sliding_window_view(self._samples, _FFT_SIZE)[: count * self.step : self._hop]
             # The loudest of whatever shares a pixel, so that a click stays visible.
-            peaks = np.abs(np.fft.rfft(frames * self._window)).reshape(count, self._merged, -1).max(axis=1)
+            peaks = (
+                np.abs(np.fft.rfft(frames * self._window))
+                .reshape(count, self._merged, -1)
+                .max(axis=1)
+            )
             self._columns.append(
-                (20 * np.log10(np.maximum.reduceat(peaks, self._bins, axis=1) + 1e-7)).astype(np.float16)
+                (20 * np.log10(np.maximum.reduceat(peaks, self._bins, axis=1) + 1e-7)).astype(
+                    np.float16
+                )
             )
             self._samples, self._count = self._samples[count * self.step :], self._count + count
         if self._count > _MOST_COLUMNS and self._count % 2 == 0:
@@ -153,7 +181,9 @@ class _Spectrogram:
         self.feed(np.zeros(_FFT_SIZE + 2 * self.step, np.float32))
         decibels = np.concatenate(self._columns).T
         floor = max(float(decibels.max()), -40) - _RANGE_DECIBELS
-        return ((decibels - floor).clip(0, _RANGE_DECIBELS) * (255 / _RANGE_DECIBELS)).astype(np.uint8)
+        return ((decibels - floor).clip(0, _RANGE_DECIBELS) * (255 / _RANGE_DECIBELS)).astype(
+            np.uint8
+        )
 
 
 class _Mp3:

@@ -26,8 +26,12 @@ def equalise(samples: Samples, rate: int, decibels: float, rng: np.random.Genera
         gains[:2] -= 30, 12  # A small microphone.
     if rng.random() < 0.1:
         gains[-1] -= 40  # A telephone, or a low bit rate.
-    response = np.interp(np.fft.rfftfreq(size, 1 / rate), corners, 10 ** (gains / 20)).astype(np.float32)
-    return np.fft.irfft(np.fft.rfft(samples, size) * response, size)[: len(samples)].astype(np.float32)
+    response = np.interp(np.fft.rfftfreq(size, 1 / rate), corners, 10 ** (gains / 20)).astype(
+        np.float32
+    )
+    return np.fft.irfft(np.fft.rfft(samples, size) * response, size)[: len(samples)].astype(
+        np.float32
+    )
 
 
 def band_limit(samples: Samples, rng: np.random.Generator) -> Samples:
@@ -83,7 +87,10 @@ def noise(length: int, rate: int, rng: np.random.Generator) -> Samples:
     spectrum *= np.maximum(frequencies, np.float32(2 ** rng.uniform(0, 7))) ** -slope
     if rng.random() < 0.2:
         harmonics = np.arange(1, rng.integers(2, 30))
-        bins = np.minimum(np.round(harmonics * rng.choice([50, 60]) * length / rate).astype(int), len(spectrum) - 1)
+        bins = np.minimum(
+            np.round(harmonics * rng.choice([50, 60]) * length / rate).astype(int),
+            len(spectrum) - 1,
+        )
         strengths = rng.uniform(0.2, 1, len(bins)) / harmonics ** rng.uniform(0.5, 2)
         spectrum[bins] += np.linalg.norm(spectrum) * 10 ** rng.uniform(-0.5, 4) * strengths
     samples = np.fft.irfft(spectrum, length).astype(np.float32)
@@ -97,7 +104,9 @@ def idle_input(length: int, rate: int, rng: np.random.Generator) -> Samples:
     samples = np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) * frequencies**-slope, length)
     samples /= samples.std()
     if rng.random() < 0.45:
-        samples = _hum(length, rate, rng) + samples * 10 ** rng.uniform(-4, -0.3) * (rng.random() < 0.5)
+        samples = _hum(length, rate, rng) + samples * 10 ** rng.uniform(-4, -0.3) * (
+            rng.random() < 0.5
+        )
     elif rng.random() < 0.5:
         samples += rng.normal(0, 10)
     samples *= 10 ** (rng.uniform(-85, 0) / 20) / np.abs(samples).max()
@@ -106,7 +115,9 @@ def idle_input(length: int, rate: int, rng: np.random.Generator) -> Samples:
 
 def _hum(length: int, rate: int, rng: np.random.Generator) -> Samples:
     harmonics = np.arange(1, round(2 ** rng.uniform(0, 5.5)) + 1, rng.choice([1, 1, 2]))
-    strengths = rng.uniform(rng.choice([0, 1]), 1, len(harmonics)) / harmonics ** rng.uniform(0.3, 2)
+    strengths = rng.uniform(rng.choice([0, 1]), 1, len(harmonics)) / harmonics ** rng.uniform(
+        0.3, 2
+    )
     phases = rng.uniform(0, 2 * np.pi, len(harmonics)) * rng.integers(2)
     # One second holds whole periods, so it can be repeated.
     angles = 2 * np.pi * rng.choice([50, 50, 60, 60, 100, 120]) * np.arange(rate) / rate

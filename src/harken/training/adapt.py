@@ -10,7 +10,12 @@ import numpy as np
 from harken import audio
 from harken.errors import AudioError
 from harken.labels.sets import Recording
-from harken.networks.settings import LONGEST_WINDOWS, SPECTRA_PER_COLUMN, EncoderSettings, sample_rate
+from harken.networks.settings import (
+    LONGEST_WINDOWS,
+    SPECTRA_PER_COLUMN,
+    EncoderSettings,
+    sample_rate,
+)
 from harken.training.recipe import Recipe
 from harken.training.recipe_files import from_table, to_table
 from harken.training.sources import Listed
@@ -23,14 +28,19 @@ _WEAK_CLIPS_MEASURED = 40
 _STEP_SETTINGS = ("steps", "warm_up", "decay_from", "validate_every")
 
 
-def adapt_network(recipe: Recipe, listed: Sequence[Listed], encoder: EncoderSettings | None) -> Recipe:
+def adapt_network(
+    recipe: Recipe, listed: Sequence[Listed], encoder: EncoderSettings | None
+) -> Recipe:
     """Time expansion from the labels' frequency bounds, the frame from their lengths, and the window from both."""
     if not set(recipe.adapt) - {"steps"}:
         return recipe
     settings = to_table(recipe)
     network = settings["network"]
     recordings = [
-        recording for each in listed if each.role not in ("validation", "test") for recording in each.recordings
+        recording
+        for each in listed
+        if each.role not in ("validation", "test")
+        for recording in each.recordings
     ]
     if "time_expansion" in recipe.adapt:
         network["time_expansion"] = _expansion(
@@ -38,23 +48,35 @@ def adapt_network(recipe: Recipe, listed: Sequence[Listed], encoder: EncoderSett
         )
     slower = network["time_expansion"]
 
-    lengths = [slower * (event.offset - event.onset) for each in recordings for event in each.events or ()]
+    lengths = [
+        slower * (event.offset - event.onset) for each in recordings for event in each.events or ()
+    ]
     if "frame" in recipe.adapt:
         column = SPECTRA_PER_COLUMN[encoder.kind] if encoder else 4
-        frames = [spectra / 100 for spectra in (1, 2, 4) if column % spectra == 0 or spectra % column == 0]
+        frames = [
+            spectra / 100 for spectra in (1, 2, 4) if column % spectra == 0 or spectra % column == 0
+        ]
         short = float(np.quantile(lengths, 0.25)) if lengths else math.inf
-        network["frame"] = max([frames[0], *(frame for frame in frames if frame * _FRAMES_PER_SHORT_EVENT <= short)])
+        network["frame"] = max(
+            [frames[0], *(frame for frame in frames if frame * _FRAMES_PER_SHORT_EVENT <= short)]
+        )
         # Until it is tuned, the filter must not erase short events.
         rule = settings["postprocessing"]["default"]
         rule["length"] = min(rule["length"], round(short * 0.75 / slower, 6) or rule["length"])
     if "window" in recipe.adapt:
         # A tag says nothing about where, so the window must hold the whole clip.
-        weak = [recording for each in listed if each.role == "weak" for recording in each.recordings]
+        weak = [
+            recording for each in listed if each.role == "weak" for recording in each.recordings
+        ]
         wanted = max(_FRAMES_PER_WINDOW * network["frame"], slower * _usual_length(weak))
         wanted = min(
-            wanted, LONGEST_WINDOWS[encoder.kind] if encoder else math.inf, 4 * _FRAMES_PER_WINDOW * network["frame"]
+            wanted,
+            LONGEST_WINDOWS[encoder.kind] if encoder else math.inf,
+            4 * _FRAMES_PER_WINDOW * network["frame"],
         )
-        network["window"] = round(math.floor(wanted / network["frame"] + 1e-6) * network["frame"], 6)
+        network["window"] = round(
+            math.floor(wanted / network["frame"] + 1e-6) * network["frame"], 6
+        )
     network["overlap"] = min(network["overlap"], round(network["window"] / 5, 6))
     log.info(
         "Frames of %g ms in windows of %g s%s",
@@ -62,7 +84,10 @@ def adapt_network(recipe: Recipe, listed: Sequence[Listed], encoder: EncoderSett
         network["window"] / slower,
         f", played {slower:g} times slower" if slower != 1 else "",
     )
-    return from_table(settings | {"adapt": [name for name in recipe.adapt if name == "steps"]}, "the adapted recipe")
+    return from_table(
+        settings | {"adapt": [name for name in recipe.adapt if name == "steps"]},
+        "the adapted recipe",
+    )
 
 
 def adapt_steps(recipe: Recipe, labelled_minutes: float) -> Recipe:

@@ -22,7 +22,10 @@ def time_shift(
     shifts = (torch.randn(len(inputs)) * deviation).trunc().int().tolist()
     return (
         torch.stack(
-            [clip.roll(shift * steps_per_frame, time_axis - 1) for clip, shift in zip(inputs, shifts, strict=True)]
+            [
+                clip.roll(shift * steps_per_frame, time_axis - 1)
+                for clip, shift in zip(inputs, shifts, strict=True)
+            ]
         ),
         torch.stack([clip.roll(shift, 0) for clip, shift in zip(frames, shifts, strict=True)]),
     )
@@ -40,7 +43,9 @@ def mixup(inputs: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[
             own[members] = torch.distributions.Beta(*beta).sample()
 
     def blend(values: Tensor) -> Tensor:
-        return torch.lerp(values[partners], values, own.to(values).view(-1, *[1] * (values.ndim - 1)))
+        return torch.lerp(
+            values[partners], values, own.to(values).view(-1, *[1] * (values.ndim - 1))
+        )
 
     return blend(inputs), targets._replace(frames=blend(targets.frames), tags=blend(targets.tags))
 
@@ -49,7 +54,9 @@ def frequency_warp(mel: Tensor, most: float) -> Tensor:
     """Move the bands up and down along one period of a sine."""
     bands = np.arange(mel.shape[1])
     strength, phase = torch.rand(2).tolist()
-    moved = bands + len(bands) * most * strength * np.sin(2 * math.pi * (bands / len(bands) + phase))
+    moved = bands + len(bands) * most * strength * np.sin(
+        2 * math.pi * (bands / len(bands) + phase)
+    )
     origins = torch.from_numpy(np.interp(bands, moved, bands)).to(mel)
     below = origins.long().clamp(max=len(bands) - 2)
     return torch.lerp(mel[:, below], mel[:, below + 1], (origins - below)[:, None])

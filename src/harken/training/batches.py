@@ -42,11 +42,21 @@ class Collator:
         timing, nearest, gap = self.timing, self.settings.edges == "nearest", self.settings.gap
         frames = [
             frame_targets(
-                example.events or (), self.classes, timing.frames, timing.frame_seconds, nearest=nearest, gap=gap
+                example.events or (),
+                self.classes,
+                timing.frames,
+                timing.frame_seconds,
+                nearest=nearest,
+                gap=gap,
             )
             for example in examples
         ]
-        annotated = flags([self.classes if example.annotated is None else example.annotated for example in examples])
+        annotated = flags(
+            [
+                self.classes if example.annotated is None else example.annotated
+                for example in examples
+            ]
+        )
         targets = Targets(
             torch.from_numpy(np.stack(frames)),
             flags([example.tags or () for example in examples]).float(),
@@ -55,7 +65,9 @@ class Collator:
             annotated & torch.tensor([example.tags is not None for example in examples])[:, None],
             torch.tensor([STREAMS.index(stream) for stream in streams]),
         )
-        return Batch(torch.from_numpy(np.stack([example.inputs for example in examples])).float(), targets)
+        return Batch(
+            torch.from_numpy(np.stack([example.inputs for example in examples])).float(), targets
+        )
 
 
 def shares_for(
@@ -65,7 +77,9 @@ def shares_for(
     shares = {name: share for name, share in wanted.items() if share and name in present}
     if not shares:
         return {}
-    bounds = np.cumsum([0, *shares.values()]) * (total or sum(wanted.values())) // sum(shares.values())
+    bounds = (
+        np.cumsum([0, *shares.values()]) * (total or sum(wanted.values())) // sum(shares.values())
+    )
     return dict(zip(shares, np.diff(bounds).tolist(), strict=True))
 
 
@@ -82,7 +96,11 @@ class Batches:
         examples, streams = [], []
         for place, (name, share) in enumerate(self.shares.items()):
             for index in range(number * share, (number + 1) * share):
-                examples.append(self.streams[name].example(index, np.random.default_rng([*self.seed, place, index])))
+                examples.append(
+                    self.streams[name].example(
+                        index, np.random.default_rng([*self.seed, place, index])
+                    )
+                )
                 streams.append(name)
         return self.collate(examples, streams)
 

@@ -20,14 +20,20 @@ def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
     assert isinstance(network, MatSed | Crnn)
     network.eval()
     if isinstance(network, MatSed):
-        features = torch.cat([network.frozen_features(network.prepare(batch.inputs)) for batch in batches])
+        features = torch.cat(
+            [network.frozen_features(network.prepare(batch.inputs)) for batch in batches]
+        )
         for norm, layer in zip(network.pool.norms, features.unbind(dim=2), strict=False):
             _equalise(norm, layer)
     elif (encoder := network.encoder) and isinstance(encoder.norm, nn.LayerNorm):
         outputs = (list(encoder(encoder.front_end(batch.inputs)))[-1] for batch in batches)
-        _equalise(encoder.norm, torch.cat([standardise(encoder.grid(tokens)) for tokens in outputs]))
+        _equalise(
+            encoder.norm, torch.cat([standardise(encoder.grid(tokens)) for tokens in outputs])
+        )
 
-    shares = torch.cat([batch.targets.frames.mean(dim=1)[batch.targets.frames_known] for batch in batches])
+    shares = torch.cat(
+        [batch.targets.frames.mean(dim=1)[batch.targets.frames_known] for batch in batches]
+    )
     share = shares.mean() if len(shares) else torch.tensor(_USUAL_SHARE)
     network.detection_head.bias.fill_(share.clamp(_RAREST_SHARE, 0.5).logit().item())
 

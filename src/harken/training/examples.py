@@ -38,7 +38,9 @@ class Shuffled:
 
     def __init__(self, count: int, seed: Sequence[int]) -> None:
         self._count = count
-        self._order = functools.lru_cache(2)(lambda epoch: np.random.default_rng([*seed, epoch]).permutation(count))
+        self._order = functools.lru_cache(2)(
+            lambda epoch: np.random.default_rng([*seed, epoch]).permutation(count)
+        )
 
     def __getitem__(self, index: int) -> int:
         epoch, position = divmod(index, self._count)
@@ -62,9 +64,15 @@ class Crops:
     """Windows cut at random from recordings. Long ones come more often."""
 
     def __init__(
-        self, recordings: Sequence[Decoded], timing: Timing, augmentation: Augmentation, seed: Sequence[int]
+        self,
+        recordings: Sequence[Decoded],
+        timing: Timing,
+        augmentation: Augmentation,
+        seed: Sequence[int],
     ) -> None:
-        self._slots = [each for each in recordings for _ in range(max(1, round(each.length / timing.window)))]
+        self._slots = [
+            each for each in recordings for _ in range(max(1, round(each.length / timing.window)))
+        ]
         self._timing, self._augmentation = timing, augmentation
         self._order = Shuffled(len(self._slots), seed)
 
@@ -78,11 +86,17 @@ class Crops:
             more_samples, more_events = self._crop(other, rng)
             if other.recording.annotated == recording.annotated and more_samples.any():
                 # At a like level, so that neither recording's labels are for sounds that cannot be heard.
-                level = (samples.std() or 1) / (more_samples.std() + 1e-9) * 10 ** rng.uniform(-0.25, 0.25)
+                level = (
+                    (samples.std() or 1)
+                    / (more_samples.std() + 1e-9)
+                    * 10 ** rng.uniform(-0.25, 0.25)
+                )
                 samples, events = samples + np.float32(level) * more_samples, events + more_events
                 tags = None if tags is None else tags | (other.recording.tags or set())
         gain = np.float32(10 ** (settings.gain * rng.uniform(-1, 1) / 20))
-        return Example(gain * samples, None if recording.events is None else events, tags, recording.annotated)
+        return Example(
+            gain * samples, None if recording.events is None else events, tags, recording.annotated
+        )
 
     def _crop(self, decoded: Decoded, rng: np.random.Generator) -> tuple[Samples, list[Event]]:
         window, rate = self._timing.window, self._timing.sample_rate
@@ -96,5 +110,9 @@ class Crops:
         reach = min(spare, window // 2)
         start = int(np.clip(rng.integers(-reach, spare + reach + 1), 0, spare))
         samples = play_at(decoded.read(start, needed + 1), speed)[:window]
-        events = events_within(decoded.recording.events or (), start / rate, len(samples) / rate, speed)
-        return fit(acoustics.equalise(samples, rate, self._augmentation.equaliser, rng), window), events
+        events = events_within(
+            decoded.recording.events or (), start / rate, len(samples) / rate, speed
+        )
+        return fit(
+            acoustics.equalise(samples, rate, self._augmentation.equaliser, rng), window
+        ), events

@@ -56,12 +56,18 @@ class FeatureCache:
     The encoder is read at first use, and must not change after that.
     """
 
-    def __init__(self, network: MatSed, fusion: Fusion | None, folder: Path, half: bool, int8: bool) -> None:
+    def __init__(
+        self, network: MatSed, fusion: Fusion | None, folder: Path, half: bool, int8: bool
+    ) -> None:
         self._network, self._folder, self._half = network, folder, half
         self._device = next(network.parameters()).device
         self._int8 = int8 and self._device.type == "cpu"
         # A fusion's weight plays no part in the features.
-        self._views = [None, fusion.model_copy(update={"weight": 1.0})] if fusion and fusion.weight else [None]
+        self._views = (
+            [None, fusion.model_copy(update={"weight": 1.0})]
+            if fusion and fusion.weight
+            else [None]
+        )
         self.fuses = len(self._views) > 1
         self._encoders: dict[Fusion | None, Callable[[Tensor], Tensor]] = {}
 
@@ -71,14 +77,20 @@ class FeatureCache:
     def files(self, samples: Floats, augmentation: Augmentation | None = None) -> list[Path]:
         """The whole window's features, and then the local windows' if there are any."""
         heard = hashlib.sha256(samples.tobytes()).hexdigest()
-        distortion = augmentation and augmentation.model_dump(include=_SPECTROGRAM_AUGMENTATION, exclude_defaults=True)
+        distortion = augmentation and augmentation.model_dump(
+            include=_SPECTROGRAM_AUGMENTATION, exclude_defaults=True
+        )
         paths = []
         for view in self._views:
-            name = hashlib.sha256(repr((self._identity, view, distortion or None, heard)).encode()).hexdigest()
+            name = hashlib.sha256(
+                repr((self._identity, view, distortion or None, heard)).encode()
+            ).hexdigest()
             paths.append(path := self._folder / name[:2] / f"{name[2:32]}.npy")
             if not path.exists():
                 with torch.no_grad():
-                    features = self._encode(view, self._spectrogram(samples, augmentation, int(heard[:8], 16)))
+                    features = self._encode(
+                        view, self._spectrogram(samples, augmentation, int(heard[:8], 16))
+                    )
                 with replacing(path) as draft, draft.open("wb") as file:
                     np.save(file, features.half().cpu().numpy())
         return paths
@@ -86,7 +98,9 @@ class FeatureCache:
     @cached_property
     def _identity(self) -> str:
         encoder = self._network.encoder
-        timing = self._network.settings.model_dump(include={"window", "frame", "stft_window", "most_gain"})
+        timing = self._network.settings.model_dump(
+            include={"window", "frame", "stft_window", "most_gain"}
+        )
         digest = hashlib.sha256(repr((encoder.settings, timing, self._half, self._int8)).encode())
         for name, tensor in encoder.state_dict().items():
             if not name.startswith("norm."):
@@ -98,14 +112,22 @@ class FeatureCache:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
             waveform = torch.from_numpy(samples[None]).to(self._device)
-            mel = self._network.prepare(waveform, bool(augmentation and augmentation.filterbank_jitter))
-            return augment.distort(augmentation, mel, self._network.encoder.front_end) if augmentation else mel
+            mel = self._network.prepare(
+                waveform, bool(augmentation and augmentation.filterbank_jitter)
+            )
+            return (
+                augment.distort(augmentation, mel, self._network.encoder.front_end)
+                if augmentation
+                else mel
+            )
 
     def _encode(self, fusion: Fusion | None, mel: Tensor) -> Tensor:
         if fusion not in self._encoders:
             view = _View(copy.deepcopy(self._network), fusion).eval()
             with torch.random.fork_rng([]), torch.autocast(self._device.type, enabled=False):
-                self._encoders[fusion] = (self._int8 and self._in_int8(view)) or self._in_torch(view)
+                self._encoders[fusion] = (self._int8 and self._in_int8(view)) or self._in_torch(
+                    view
+                )
         return self._encoders[fusion](mel)
 
     def _in_torch(self, view: _View) -> Callable[[Tensor], Tensor]:

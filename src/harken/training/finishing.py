@@ -28,7 +28,12 @@ _TEST_FIGURES = ("psds1", "psds1_operating_points", "psds2", "event_f1", "mpauc"
 
 
 def finish(
-    network: Trainable, description: Description, recipe: Recipe, sets: Sets, output: Path, precision: Precision
+    network: Trainable,
+    description: Description,
+    recipe: Recipe,
+    sets: Sets,
+    output: Path,
+    precision: Precision,
 ) -> str:
     """Write the model, and return the closing report."""
     report = io.StringIO()
@@ -36,7 +41,9 @@ def finish(
     for each in sets.test:
         # As the papers report them: in float32, with the recipe's own filters, under the challenge's protocol.
         result = each.evaluate(Detector.of(TorchEngine(network), description), protocol="challenge")
-        provenance.setdefault("test", {})[Path(each.name).name] = {name: result.figures[name] for name in _TEST_FIGURES}
+        provenance.setdefault("test", {})[Path(each.name).name] = {
+            name: result.figures[name] for name in _TEST_FIGURES
+        }
         print(f"Test set {each.name}, with the recipe's post-processing:\n", file=report)
         print_evaluation(result, report)
         print(f"PSDS1 over 50 operating points: {result.psds1_operating_points:.3f}\n", file=report)
@@ -58,7 +65,12 @@ def finish(
         for index, each in enumerate(timed):
             print(f"Validation audio from {each.name}:\n", file=report)
             if recipe.tuning.methods:
-                tuning = tune(each.reference, scores(detector, index), recipe.tuning.collar, recipe.tuning.methods)
+                tuning = tune(
+                    each.reference,
+                    scores(detector, index),
+                    recipe.tuning.collar,
+                    recipe.tuning.methods,
+                )
                 print_tuning(tuning, report)
                 final = final.tuned(tuning)
             else:
@@ -67,12 +79,20 @@ def finish(
                 figures = {"validation": {name: result.figures[name] for name in HEADLINES}}
                 final = final.model_copy(update={"provenance": figures | final.provenance})
         if timed and any(stage.keep == "best" and stage.validate_every for stage in recipe.stages):
-            print("This audio also chose the checkpoint, so expect a little less on new recordings.", file=report)
+            print(
+                "This audio also chose the checkpoint, so expect a little less on new recordings.",
+                file=report,
+            )
         return final
 
-    timing, recordings = description.timing, [item for items in sets.training.values() for item in items]
+    timing, recordings = (
+        description.timing,
+        [item for items in sets.training.values() for item in items],
+    )
     spread = recordings[:: -(-len(recordings) // _WINDOWS_FOR_INT8_CHECK)]
-    samples = [item.read(0, timing.window * (_WINDOWS_FOR_INT8_CHECK // len(spread))) for item in spread]
+    samples = [
+        item.read(0, timing.window * (_WINDOWS_FOR_INT8_CHECK // len(spread))) for item in spread
+    ]
     steadiness = steadiness_trial(samples, timing.sample_rate)
     description = description.model_copy(update={"provenance": provenance})
     trial = psds_trial(psds1, steadiness) if timed else steadiness

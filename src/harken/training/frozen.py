@@ -29,21 +29,34 @@ def encoded_streams(
     """A stage's streams. Each gets the share of the cached examples that it has in the draws of all cached stages."""
     draws: Counter[Stream] = Counter()
     for each in filter(recipe.caches, recipe.stages):
-        draws.update({name: share * each.steps for name, share in shares_for(each.batch, streams).items()})
+        draws.update(
+            {name: share * each.steps for name, share in shares_for(each.batch, streams).items()}
+        )
     counts = shares_for(draws, streams, min(recipe.cached_examples, draws.total()))
     shares = shares_for(stage.batch, streams)
     # A short stage has no use for more than it draws.
-    counts = {name: max(1, min(counts[name], share * stage.steps)) for name, share in shares.items()}
+    counts = {
+        name: max(1, min(counts[name], share * stage.steps)) for name, share in shares.items()
+    }
     log.info("%s: encoding %d training windows", stage.name, sum(counts.values()))
-    return {name: _Encoded(name, streams[name], count, cache, recipe) for name, count in counts.items()}
+    return {
+        name: _Encoded(name, streams[name], count, cache, recipe) for name, count in counts.items()
+    }
 
 
 class _Encoded:
     """The first `count` examples of a source, encoded, and then given over and over."""
 
-    def __init__(self, name: Stream, source: Source, count: int, cache: FeatureCache, recipe: Recipe) -> None:
+    def __init__(
+        self, name: Stream, source: Source, count: int, cache: FeatureCache, recipe: Recipe
+    ) -> None:
         seed = (recipe.seed, STREAMS.index(name))
-        drawn = in_order(lambda index: source.example(index, np.random.default_rng([*seed, index])), range(count), 1, 4)
+        drawn = in_order(
+            lambda index: source.example(index, np.random.default_rng([*seed, index])),
+            range(count),
+            1,
+            4,
+        )
         self._examples = [
             (cache.files(example.inputs, recipe.augmentation), replace(example, inputs=np.empty(0)))
             for example in tracked(drawn, f"Encoding {name}", count)
@@ -82,7 +95,11 @@ class CachedMatSed(MatSed):
         whole = rows[:, :split].unflatten(1, (-1, self._layers))
         if self.encoder.stride > self.settings.spectra_per_frame:
             whole = self.whole_window(whole.flatten(2)).unflatten(2, whole.shape[2:])
-        return torch.cat([whole, rows[:, split:].unflatten(1, (frames, taps))], dim=2) if self.cache.fuses else whole
+        return (
+            torch.cat([whole, rows[:, split:].unflatten(1, (frames, taps))], dim=2)
+            if self.cache.fuses
+            else whole
+        )
 
     def features(self, mel: Tensor, how: Pass = PLAIN) -> Tensor:
         taps = len(self.pool.norms)
@@ -95,4 +112,6 @@ class CachedMatSed(MatSed):
         summary, norm = mel[:, :, self._layers - 1].mean(dim=1, keepdim=True), self.encoder.norm
         if isinstance(norm, nn.LayerNorm):
             summary = summary * norm.weight + norm.bias
-        return Prediction(*self.detect(self.features(mel, how), how.temperature), self.tagging_head(summary))
+        return Prediction(
+            *self.detect(self.features(mel, how), how.temperature), self.tagging_head(summary)
+        )

@@ -20,14 +20,19 @@ def shared_with(unseen: Sequence[Decoded], training: Sequence[Decoded]) -> list[
     """
     if not unseen:
         return []
-    digests, outlines = {each.digest for each in unseen}, np.stack([_outline(each) for each in unseen])
+    digests, outlines = (
+        {each.digest for each in unseen},
+        np.stack([_outline(each) for each in unseen]),
+    )
 
     def is_copy(each: Decoded) -> bool:
         likeness = outlines @ _outline(each)
         other = unseen[int(likeness.argmax())]
         if likeness.max() < _ALIKE:
             return False
-        same_name = recording_id(each.recording.path.name) == recording_id(other.recording.path.name)
+        same_name = recording_id(each.recording.path.name) == recording_id(
+            other.recording.path.name
+        )
         # Two recordings with one bang at the same moment have the same outline too, but not the same waveform.
         return _correlation(each, other) > (0.5 if same_name else 0.9)
 
@@ -47,4 +52,7 @@ def _correlation(one: Decoded, other: Decoded) -> float:
     first, second = (each.read(0, _STEP * _STEPS) for each in (one, other))
     size = 2 * _STEP * _STEPS
     by_delay = np.fft.irfft(np.fft.rfft(first, size) * np.fft.rfft(second, size).conj(), size)
-    return float(np.roll(by_delay, _STEP)[: 2 * _STEP].max() / (np.linalg.norm(first) * np.linalg.norm(second)))
+    return float(
+        np.roll(by_delay, _STEP)[: 2 * _STEP].max()
+        / (np.linalg.norm(first) * np.linalg.norm(second))
+    )

@@ -69,15 +69,23 @@ class Trainer:
         if self.checkpoint.exists():
             saved = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
             self.state = State(**saved["state"])
-            log.info("Resuming %s after step %d", self.recipe.stages[self.state.stage].name, self.state.step)
+            log.info(
+                "Resuming %s after step %d",
+                self.recipe.stages[self.state.stage].name,
+                self.state.step,
+            )
         elif self.recipe.calibrate and not self.recipe.start_from:
             self._calibrate(network)
-        with closing(Monitor(self.state.history, tensorboard if self.fabric.is_global_zero else None)) as monitor:
+        with closing(
+            Monitor(self.state.history, tensorboard if self.fabric.is_global_zero else None)
+        ) as monitor:
             for index in range(self.state.stage, len(self.recipe.stages)):
                 if (stage := self.recipe.stages[index]).steps:
                     if self.state.step < stage.steps:
                         with monitor.watching(stage, self.state.step):
-                            self._run_stage(self.as_trained_in(stage, network), stage, saved, monitor)
+                            self._run_stage(
+                                self.as_trained_in(stage, network), stage, saved, monitor
+                            )
                     network.load_state_dict(self.state.best_weights)
                 self.state, saved = State(stage=index + 1, history=self.state.history), None
 
@@ -86,7 +94,9 @@ class Trainer:
         if not self.recipe.caches(stage):
             return network
         assert isinstance(network, MatSed)
-        cache = FeatureCache(network, stage.fusion, self.features, self.half, self.recipe.cache_in_int8)
+        cache = FeatureCache(
+            network, stage.fusion, self.features, self.half, self.recipe.cache_in_int8
+        )
         return CachedMatSed(network, cache)
 
     def _calibrate(self, network: Trainable) -> None:
@@ -96,7 +106,9 @@ class Trainer:
         with self._autocast():
             calibrate(network, [self.fabric.to_device(batches[number]) for number in range(count)])
 
-    def _run_stage(self, network: Trainable, stage: Stage, saved: dict[str, Any] | None, monitor: Monitor) -> None:
+    def _run_stage(
+        self, network: Trainable, stage: Stage, saved: dict[str, Any] | None, monitor: Monitor
+    ) -> None:
         fabric, state, seed = self.fabric, self.state, (self.recipe.seed, self.state.stage)
         seed_torch(*seed)
         objective, optimiser = self._set_up(network, stage)
@@ -124,7 +136,10 @@ class Trainer:
                 loss = torch.stack(list(losses.values())).sum()
                 fabric.backward(loss)
                 norm = fabric.clip_gradients(
-                    model, wrapped_optimiser, max_norm=self.recipe.gradient_norm, error_if_nonfinite=False
+                    model,
+                    wrapped_optimiser,
+                    max_norm=self.recipe.gradient_norm,
+                    error_if_nonfinite=False,
                 )
                 if norm is None or not (loss + norm).isfinite():
                     raise self._diverged(stage, step)
@@ -135,14 +150,20 @@ class Trainer:
                 objective.after_step(step)
                 state.step = step
 
-                validating = step == stage.steps or step % (stage.validate_every or stage.steps) == 0
+                validating = (
+                    step == stage.steps or step % (stage.validate_every or stage.steps) == 0
+                )
                 scores = self._validate(objective, stage) if validating else None
                 monitor.note(step, {name: value.item() for name, value in losses.items()}, scores)
                 if fabric.is_global_zero and (validating or time.monotonic() > save_at):
                     took = self._save(objective, optimiser)
-                    save_at = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, took / _MOST_TIME_SAVING)
+                    save_at = time.monotonic() + max(
+                        SECONDS_BETWEEN_CHECKPOINTS, took / _MOST_TIME_SAVING
+                    )
 
-    def _batches(self, stage: Stage, streams: Mapping[Stream, Source], seed: Sequence[int]) -> Batches:
+    def _batches(
+        self, stage: Stage, streams: Mapping[Stream, Source], seed: Sequence[int]
+    ) -> Batches:
         collate = Collator(self.description.classes, self.description.timing, self.recipe.targets)
         return Batches(streams, shares_for(stage.batch, self.streams), collate, seed)
 
@@ -158,10 +179,18 @@ class Trainer:
             _train_only(network, stage)  # First, so that the teacher can share what is frozen.
             objective = TEACHERS[settings.kind](network, augmentation, settings, self.description)
         parts = objective.parts()
-        groups = [{"params": parts[part], "full_rate": rate} for part, rate in stage.trained.items() if parts[part]]
+        groups = [
+            {"params": parts[part], "full_rate": rate}
+            for part, rate in stage.trained.items()
+            if parts[part]
+        ]
         if not groups:
-            raise TrainingError(f"{stage.name}: this network has none of the parts that the stage trains")
-        return objective, torch.optim.AdamW(groups, weight_decay=self.recipe.weight_decay, fused=True)
+            raise TrainingError(
+                f"{stage.name}: this network has none of the parts that the stage trains"
+            )
+        return objective, torch.optim.AdamW(
+            groups, weight_decay=self.recipe.weight_decay, fused=True
+        )
 
     def _autocast(self) -> torch.autocast:
         # Not Fabric's mixed precision, which would also round the waveform and the targets to bfloat16.
@@ -176,15 +205,21 @@ class Trainer:
         for name, network in objective.candidates().items():
             try:
                 with torch.no_grad(), self._autocast():
-                    figures = objective.validate(network, self.validation) if self.validation else {}
-            except AudioError as cause:  # The audio has been read before, so the scores must be NaN.
+                    figures = (
+                        objective.validate(network, self.validation) if self.validation else {}
+                    )
+            except (
+                AudioError
+            ) as cause:  # The audio has been read before, so the scores must be NaN.
                 raise self._diverged(stage, state.step) from cause
             scores |= {f"{name} {figure}": value for figure, value in figures.items()}
             merit = objective.sign * sum(figures.values())
             # On a tie the later weights win: early ones all score a PSDS1 of zero.
             if not state.best_weights or merit >= state.best_score:
                 state.best_score = merit
-                state.best_weights = {key: tensor.cpu().clone() for key, tensor in network.state_dict().items()}
+                state.best_weights = {
+                    key: tensor.cpu().clone() for key, tensor in network.state_dict().items()
+                }
         return scores
 
     def _diverged(self, stage: Stage, step: int) -> TrainingError:
@@ -202,7 +237,11 @@ class Trainer:
         began, contents = time.monotonic(), io.BytesIO()
         # Through memory, as torch reports a full disk as a RuntimeError that names no cause.
         torch.save(
-            {"state": vars(self.state), "objective": objective.state_dict(), "optimiser": optimiser.state_dict()},
+            {
+                "state": vars(self.state),
+                "objective": objective.state_dict(),
+                "optimiser": optimiser.state_dict(),
+            },
             contents,
         )
         with replacing(self.checkpoint, durable=True) as draft:

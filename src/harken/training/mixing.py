@@ -42,7 +42,9 @@ def _measure(decoded: Decoded, label: str, rate: int) -> _Sound | None:
     envelopes = []
     for start in range(0, decoded.length, minute):
         samples = decoded.read(start, minute)
-        envelopes.append(fit(samples, -(-len(samples) // step) * step).reshape(-1, step).var(axis=1))
+        envelopes.append(
+            fit(samples, -(-len(samples) // step) * step).reshape(-1, step).var(axis=1)
+        )
     power = np.concatenate(envelopes)
     # The second limit keeps a clip's own noise floor out, unless the sound is itself that steady.
     floor = min(4 * np.quantile(power, 0.1), power.max() / 30)
@@ -50,8 +52,13 @@ def _measure(decoded: Decoded, label: str, rate: int) -> _Sound | None:
     if sounding.size == 0:
         return None
     events = []
-    for stretch in np.split(sounding, np.flatnonzero(np.diff(sounding) * _ENVELOPE_STEP > _LONGEST_PAUSE) + 1):
-        onset, offset = float(stretch[0] * _ENVELOPE_STEP), float((stretch[-1] + 1) * _ENVELOPE_STEP)
+    for stretch in np.split(
+        sounding, np.flatnonzero(np.diff(sounding) * _ENVELOPE_STEP > _LONGEST_PAUSE) + 1
+    ):
+        onset, offset = (
+            float(stretch[0] * _ENVELOPE_STEP),
+            float((stretch[-1] + 1) * _ENVELOPE_STEP),
+        )
         events.append(Event(label, onset, max(offset, onset + _SHORTEST_EVENT)))
     return _Sound(decoded, events, float(np.sqrt(power[sounding].mean())))
 
@@ -78,16 +85,25 @@ class SceneMixer:
         # A recording may be shorter than the window, and is then padded with zeros.
         length = window if rng.random() < 0.8 else int(window * rng.uniform(0.1, 0.9))
         if settings.idle and rng.random() < settings.idle:
-            return Example(fit(acoustics.idle_input(length, rate, rng), window), [], annotated=frozenset(self.classes))
+            return Example(
+                fit(acoustics.idle_input(length, rate, rng), window),
+                [],
+                annotated=frozenset(self.classes),
+            )
         most = -(-settings.most_sounds * length // window)
         count = 0 if rng.random() < settings.empty else int(rng.integers(-(-most // 3), most + 1))
         scene, events = np.zeros(window, np.float32), []
         # One stretch of the scene for each sound, so that most are heard alone and some overlap.
-        bounds = np.linspace(0, length, count + 1) + rng.uniform(-0.3, 0.3, count + 1) * length / max(count, 1)
+        bounds = np.linspace(0, length, count + 1) + rng.uniform(
+            -0.3, 0.3, count + 1
+        ) * length / max(count, 1)
         for slot in range(count):
             begin, end = bounds[slot], bounds[slot + 1]
             if rng.random() < 0.25:
-                begin, end = begin - length * rng.uniform(0, 0.4), end + length * rng.uniform(0, 0.4)
+                begin, end = (
+                    begin - length * rng.uniform(0, 0.4),
+                    end + length * rng.uniform(0, 0.4),
+                )
             events += self._add_sound(scene, int(max(0, begin)), int(min(length, end)), rng)
         if rng.random() < settings.reverberation:
             scene = acoustics.reverberate(scene, rate, rng)
@@ -104,10 +120,14 @@ class SceneMixer:
             scene = np.round(scene * 32768) / 32768  # Quiet 16-bit recordings are coarse.
         return Example(scene, events, annotated=frozenset(self.classes))
 
-    def _add_sound(self, scene: Samples, begin: int, end: int, rng: np.random.Generator) -> list[Event]:
+    def _add_sound(
+        self, scene: Samples, begin: int, end: int, rng: np.random.Generator
+    ) -> list[Event]:
         """Mix a stretch of a random clip in somewhere between two samples, and return its events."""
         settings, rate = self._settings, self._timing.sample_rate
-        sounds = self._sounds[self.classes[rng.choice(len(self.classes), p=self._weights / self._weights.sum())]]
+        sounds = self._sounds[
+            self.classes[rng.choice(len(self.classes), p=self._weights / self._weights.sum())]
+        ]
         lengths = np.sqrt([sound.decoded.length for sound in sounds])
         sound = sounds[rng.choice(len(sounds), p=lengths / lengths.sum())]
         speed = 1 + settings.speed * rng.uniform(-1, 1)
@@ -117,10 +137,15 @@ class SceneMixer:
         anchor = sound.events[rng.choice(len(spans), p=spans / spans.sum())]
         needed = min(int((end - begin) * speed), sound.decoded.length)
         centre = rng.uniform(anchor.onset, anchor.offset) * rate
-        start = int(np.clip(centre - needed * rng.uniform(0.2, 0.8), 0, sound.decoded.length - needed))
+        start = int(
+            np.clip(centre - needed * rng.uniform(0.2, 0.8), 0, sound.decoded.length - needed)
+        )
         samples = play_at(sound.decoded.read(start, needed), speed)[: end - begin]
         heard = events_within(sound.events, start / rate, len(samples) / rate, speed)
-        if len(samples) < end - begin and spans.max() * rate > 0.95 * sound.decoded.length > _SHORTEST_LOOP * rate:
+        if (
+            len(samples) < end - begin
+            and spans.max() * rate > 0.95 * sound.decoded.length > _SHORTEST_LOOP * rate
+        ):
             # Rain or an engine must also be heard with no start or end, as it is in a long recording.
             samples = np.resize(acoustics.fade(samples, rate), end - begin)
             heard = [Event(anchor.label, 0.0, len(samples) / rate)]

@@ -43,23 +43,35 @@ class Monitor:
             self._task = self._bar.add_task(stage.name, total=stage.steps, completed=done)
             yield
 
-    def note(self, step: int, losses: dict[str, float], validation: dict[str, float] | None) -> None:
+    def note(
+        self, step: int, losses: dict[str, float], validation: dict[str, float] | None
+    ) -> None:
         """`validation` is None on a step that was not validated."""
         stage = self._stage
         for name, value in losses.items():
-            if value or name in self._recent:  # A loss with no weight or no data is not worth showing.
+            if (
+                value or name in self._recent
+            ):  # A loss with no weight or no data is not worth showing.
                 self._recent[name].append(value)
         means = {name: float(np.mean(values)) for name, values in self._recent.items()}
         self._latest = _listed(validation) if validation else self._latest
         self._bar.update(
-            self._task, completed=step, description=f"{stage.name}: {_listed(means)} | {self._latest}".rstrip("| ")
+            self._task,
+            completed=step,
+            description=f"{stage.name}: {_listed(means)} | {self._latest}".rstrip("| "),
         )
         if validation is not None or step % -(-stage.steps // _POINTS_PER_STAGE) == 0:
-            self._history.append({"stage": stage.name, "step": step, "losses": means, "validation": validation or {}})
+            self._history.append(
+                {"stage": stage.name, "step": step, "losses": means, "validation": validation or {}}
+            )
             self._write(self._history[-1])
             self._recent.clear()
-        if validation is not None or (self._bar.disable and time.monotonic() - self._said_at > _SECONDS_BETWEEN_LINES):
-            log.info("%s %d/%d: %s", stage.name, step, stage.steps, _listed(means | (validation or {})))
+        if validation is not None or (
+            self._bar.disable and time.monotonic() - self._said_at > _SECONDS_BETWEEN_LINES
+        ):
+            log.info(
+                "%s %d/%d: %s", stage.name, step, stage.steps, _listed(means | (validation or {}))
+            )
             self._said_at = time.monotonic()
 
     def close(self) -> None:
@@ -69,7 +81,9 @@ class Monitor:
     def _write(self, entry: Entry) -> None:
         for name, value in (entry["losses"] | entry["validation"]).items():
             if self._writer:
-                self._writer.add_scalar(f"{entry['stage']}/{name.replace(' ', '_')}", value, entry["step"])
+                self._writer.add_scalar(
+                    f"{entry['stage']}/{name.replace(' ', '_')}", value, entry["step"]
+                )
 
 
 def _listed(figures: dict[str, float]) -> str:

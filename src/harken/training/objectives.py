@@ -60,10 +60,14 @@ class MaskedReconstruction(Objective):
     sign = -1
     student: MatSed
 
-    def __init__(self, network: MatSed, augmentation: recipe.Augmentation, settings: recipe.Reconstruction) -> None:
+    def __init__(
+        self, network: MatSed, augmentation: recipe.Augmentation, settings: recipe.Reconstruction
+    ) -> None:
         super().__init__(network, augmentation)
         self.settings = settings
-        self.head = ReconstructionHead(network.settings.context.output_width, network.encoder.settings.width)
+        self.head = ReconstructionHead(
+            network.settings.context.output_width, network.encoder.settings.width
+        )
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return super().parts() | {"heads": list(self.head.parameters())}
@@ -75,7 +79,9 @@ class MaskedReconstruction(Objective):
         with torch.no_grad():
             features = self.student.features(inputs, how).float()
         hidden, chosen = self.hide(features)
-        return functional.mse_loss(self.head(self.student.context(hidden)[chosen]).float(), features[chosen])
+        return functional.mse_loss(
+            self.head(self.student.context(hidden)[chosen]).float(), features[chosen]
+        )
 
     def hide(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The features with random blocks masked, and the (batch, frames) flags of those blocks."""
@@ -83,10 +89,16 @@ class MaskedReconstruction(Objective):
         block = max(1, round(self.settings.block / self.student.settings.frame))
         blocks = -(-frames // block)
         ranks = torch.rand(batch, blocks, device=features.device).argsort(dim=1)
-        chosen = (ranks < max(1, round(self.settings.masked * blocks))).repeat_interleave(block, dim=1)[:, :frames]
+        chosen = (ranks < max(1, round(self.settings.masked * blocks))).repeat_interleave(
+            block, dim=1
+        )[:, :frames]
         fate = torch.rand(batch, frames, 1, device=features.device)
-        strangers = features.flatten(0, 1)[torch.randint(batch * frames, (batch, frames), device=features.device)]
-        masked = torch.where(fate < self.settings.token + self.settings.swapped, strangers, features)
+        strangers = features.flatten(0, 1)[
+            torch.randint(batch * frames, (batch, frames), device=features.device)
+        ]
+        masked = torch.where(
+            fate < self.settings.token + self.settings.swapped, strangers, features
+        )
         masked = torch.where(fate < self.settings.token, self.head.mask_token, masked)
         return torch.where(chosen[..., None], masked, features), chosen
 

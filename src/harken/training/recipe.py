@@ -4,7 +4,14 @@ import math
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from harken.labels.contents import LabelOptions
 from harken.networks.settings import Fusion, MatSedSettings, TrainableSettings
@@ -163,10 +170,14 @@ class _Teaching(Settings):
     teacher_decay: Fraction = 0.999
     # The teacher's local windows. Validation uses them too.
     fusion: Fusion | None = None
-    candidates: tuple[Literal["student", "teacher"], ...] = Field(default=("teacher",), min_length=1)
+    candidates: tuple[Literal["student", "teacher"], ...] = Field(
+        default=("teacher",), min_length=1
+    )
 
     def consistency_at(self, step: int) -> float:
-        return self.consistency * (1 if step >= self.ramp_steps else _ramp(self.ramp, step / self.ramp_steps))
+        return self.consistency * (
+            1 if step >= self.ramp_steps else _ramp(self.ramp, step / self.ramp_steps)
+        )
 
 
 class MeanTeacher(_Teaching):
@@ -236,7 +247,9 @@ class Stage(Settings):
             raise ValueError("learning_rates trains no part")
         if isinstance(self.objective, Reconstruction) and trained - {"context", "heads"}:
             # Otherwise the loss could fall by shrinking its own target.
-            raise ValueError("reconstruction can train only 'context' and 'heads': the rest makes its target")
+            raise ValueError(
+                "reconstruction can train only 'context' and 'heads': the rest makes its target"
+            )
         return self
 
 
@@ -273,18 +286,26 @@ class Recipe(Settings):
             raise ValueError("two stages have the same name")
         run = [stage for stage in self.stages if stage.steps]
         if not run or isinstance(run[-1].objective, Reconstruction):
-            raise ValueError("the last stage with any steps must train the detector, not reconstruct")
+            raise ValueError(
+                "the last stage with any steps must train the detector, not reconstruct"
+            )
         return self
 
     @model_validator(mode="after")
     def _stages_suit_the_network(self) -> Self:
         system = self.network.system
-        if self.cached_examples and not (isinstance(self.network, MatSedSettings) and self.network.tagging == "mean"):
+        if self.cached_examples and not (
+            isinstance(self.network, MatSedSettings) and self.network.tagging == "mean"
+        ):
             raise ValueError("cached_examples needs a MAT-SED without attention tagging")
         for stage in (stage for stage in self.stages if stage.steps):
             if foreign := set(stage.trained) - _PARTS[system]:
-                raise ValueError(f"stages.{stage.name}: a {system} network has no part {min(foreign)!r} to train")
-            if system != "mat-sed" and (stage.fusion or isinstance(stage.objective, Reconstruction)):
+                raise ValueError(
+                    f"stages.{stage.name}: a {system} network has no part {min(foreign)!r} to train"
+                )
+            if system != "mat-sed" and (
+                stage.fusion or isinstance(stage.objective, Reconstruction)
+            ):
                 raise ValueError(f"stages.{stage.name}: only MAT-SED has fusion and reconstruction")
         return self
 

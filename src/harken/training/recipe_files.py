@@ -34,15 +34,21 @@ def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) ->
 
 def from_table(settings: Table, source: str | Path) -> Recipe:
     stages = settings.get("stages")
-    if not isinstance(stages, dict) or not all(isinstance(stage, dict) for stage in stages.values()):
+    if not isinstance(stages, dict) or not all(
+        isinstance(stage, dict) for stage in stages.values()
+    ):
         raise RecipeError(f"{source}: needs a [stages.NAME] table for each stage")
     if isinstance(network := settings.get("network", {}), dict):
         settings = settings | {"network": {"system": "mat-sed"} | network}
     try:
-        return Recipe.model_validate(settings | {"stages": [stage | {"name": key} for key, stage in stages.items()]})
+        return Recipe.model_validate(
+            settings | {"stages": [stage | {"name": key} for key, stage in stages.items()]}
+        )
     except ValidationError as cause:
         # Name the key as the file does: stages by name, and without the kind that pydantic puts in the path.
-        problem = re.sub(r"^stages\.(\d+)", lambda match: f"stages.{list(stages)[int(match[1])]}", explain(cause))
+        problem = re.sub(
+            r"^stages\.(\d+)", lambda match: f"stages.{list(stages)[int(match[1])]}", explain(cause)
+        )
         problem = re.sub(r"^(network|stages\.[^.]+\.objective)\.[a-z-]+(?=[.:])", r"\1", problem)
         raise RecipeError(f"{source}: {problem}") from cause
 
@@ -56,7 +62,9 @@ def _read_with_bases(name: str | Path, folder: Path, chain: tuple[Path, ...]) ->
     built_in = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
     path = built_in.get(str(name), folder / name)
     if not path.is_file():
-        raise RecipeError(f"{name}: is not a file or one of {', '.join(built_in)}{suggestion(str(name), built_in)}")
+        raise RecipeError(
+            f"{name}: is not a file or one of {', '.join(built_in)}{suggestion(str(name), built_in)}"
+        )
     if path.resolve() in chain:
         raise RecipeError(f"{path}: extends itself")
     try:
@@ -76,7 +84,9 @@ def _read_with_bases(name: str | Path, folder: Path, chain: tuple[Path, ...]) ->
 
 def _merged(base: Table, changes: Table) -> Table:
     return base | {
-        key: _merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        key: _merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
         for key, value in changes.items()
     }
 

@@ -41,13 +41,17 @@ class Fitted(NamedTuple):
     sets: Sets
 
 
-def train(recipe: Recipe, output: Path, device: str | None, precision: Precision, restart: bool) -> None:
+def train(
+    recipe: Recipe, output: Path, device: str | None, precision: Precision, restart: bool
+) -> None:
     record = output / RECORD_FOLDER
     network, trainer, sets = fit(recipe, record, device, restart)
     if trainer.fabric.is_global_zero:
         write_text(record / "history.json", json.dumps(trainer.state.history) + "\n")
         plot_history(trainer.state.history, record / "curves.png")
-        report = finishing.finish(network, trainer.description, trainer.recipe, sets, output, precision)
+        report = finishing.finish(
+            network, trainer.description, trainer.recipe, sets, output, precision
+        )
         write_text(record / "report.txt", report)
         shutil.rmtree(record / WORK_FOLDER)
 
@@ -57,7 +61,9 @@ def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitt
     fabric, work = _launch(device), record / WORK_FOLDER
     cache = recipe.data.root / recipe.data.cache if recipe.data.cache else work
     listed = list_sets(recipe)
-    pretrained = None if recipe.encoder.weights == "none" else find_pretrained(recipe.encoder.weights)
+    pretrained = (
+        None if recipe.encoder.weights == "none" else find_pretrained(recipe.encoder.weights)
+    )
     encoder = pretrained.cut(recipe.encoder.layers, recipe.encoder.taps) if pretrained else None
     recipe = adapt_network(recipe, listed, encoder)
     try:
@@ -67,7 +73,12 @@ def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitt
     timing = Timing.of(encoder, recipe.network)
     sets = prepare_sets(listed, recipe, timing, cache / "audio")
     survey(sets, timing)
-    labelled = sum(item.length for role, items in sets.training.items() if role != "unlabelled" for item in items)
+    labelled = sum(
+        item.length
+        for role, items in sets.training.items()
+        if role != "unlabelled"
+        for item in items
+    )
     recipe = adapt_steps(recipe, labelled / timing.sample_rate / 60)
     _check_streams(recipe, sets)
     with fabric.rank_zero_first():
@@ -76,7 +87,11 @@ def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitt
 
     postprocessing = recipe.postprocessing.for_classes(sets.classes)
     description = Description(
-        classes=sets.classes, timing=timing, encoder=encoder, network=recipe.network, postprocessing=postprocessing
+        classes=sets.classes,
+        timing=timing,
+        encoder=encoder,
+        network=recipe.network,
+        postprocessing=postprocessing,
     )
     seed_torch(recipe.seed)
     network = build_trainable(encoder, recipe.network, len(sets.classes))
@@ -86,7 +101,16 @@ def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitt
     if recipe.start_from:
         _start_from(recipe.start_from, network, sets.classes)
     half = uses_bfloat16(recipe, fabric.device.type)
-    trainer = Trainer(fabric, recipe, description, sets.streams, sets.validation, half, checkpoint, cache / "features")
+    trainer = Trainer(
+        fabric,
+        recipe,
+        description,
+        sets.streams,
+        sets.validation,
+        half,
+        checkpoint,
+        cache / "features",
+    )
     trainer.fit(network.to(fabric.device), record / "tensorboard")
     fabric.barrier()
     return Fitted(network, trainer, sets)
@@ -99,9 +123,13 @@ def _launch(device: str | None) -> Fabric:
         raise TrainingError("cannot train on CUDA, as torch finds no GPU")
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
     local = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    machines = int(os.environ.get("WORLD_SIZE", "1")) // local if "LOCAL_WORLD_SIZE" in os.environ else 1
+    machines = (
+        int(os.environ.get("WORLD_SIZE", "1")) // local if "LOCAL_WORLD_SIZE" in os.environ else 1
+    )
     strategy = "ddp" if local * machines > 1 else "auto"
-    fabric = Fabric(accelerator="cuda" if cuda else "cpu", devices=local, num_nodes=machines, strategy=strategy)
+    fabric = Fabric(
+        accelerator="cuda" if cuda else "cpu", devices=local, num_nodes=machines, strategy=strategy
+    )
     if strategy == "ddp":
         fabric.launch()
     if not fabric.is_global_zero:
@@ -121,7 +149,9 @@ def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> No
     known = read_description(model).classes
     if known != classes:
         difference = some_of(sorted(set(known) ^ set(classes))) or "their order"
-        raise RecipeError(f"start_from: the classes of {model} and of the training data differ in {difference}")
+        raise RecipeError(
+            f"start_from: the classes of {model} and of the training data differ in {difference}"
+        )
     load_strictly(network, read_weights(model / WEIGHTS_FILE), model / WEIGHTS_FILE)
 
 
@@ -137,14 +167,19 @@ def _check_streams(recipe: Recipe, sets: Sets) -> None:
             )
     for name in sorted(set(sets.streams) - used):
         if name not in declined:
-            raise RecipeError(f"no stage's batch has a share for the {name} data, so it would go unused")
+            raise RecipeError(
+                f"no stage's batch has a share for the {name} data, so it would go unused"
+            )
         log.warning("The %s data goes unused, as the recipe gives it a share of 0", name)
 
 
 def _claim(work: Path, recipe: Recipe, sets: Sets, processes: int, restart: bool) -> Path:
     """The checkpoint's path. One that is already there must be from the same recipe and data."""
     checkpoint, claim = work / "checkpoint.pt", work / "run.json"
-    settings = finishing.without_paths(recipe) | {"encoder": recipe.encoder.model_dump(), "tuning": None}
+    settings = finishing.without_paths(recipe) | {
+        "encoder": recipe.encoder.model_dump(),
+        "tuning": None,
+    }
     held_out = [[item.digest for item in each.recordings] for each in sets.validation]
     identity = json.dumps([settings, sets.classes, sets.fingerprint, held_out, processes])
     if not claim.exists() or claim.read_text() != identity:

@@ -41,7 +41,11 @@ def prepare_sets(listed: Sequence[Listed], recipe: Recipe, timing: Timing, cache
         if not decoded:
             raise LabelError(f"{each.name}: none of its recordings could be decoded")
         for item in decoded:
-            known = item.recording.events, sorted(item.recording.classes), sorted(item.recording.annotated or ())
+            known = (
+                item.recording.events,
+                sorted(item.recording.classes),
+                sorted(item.recording.annotated or ()),
+            )
             fingerprint.update(repr((each.role, item.digest, known)).encode())
         scored.get(each.role, learning).append((each, decoded))
 
@@ -58,7 +62,11 @@ def prepare_sets(listed: Sequence[Listed], recipe: Recipe, timing: Timing, cache
         if name in training
     }
     found = {
-        label for role in training if role != "clips" for item in training[role] for label in item.recording.classes
+        label
+        for role in training
+        if role != "clips"
+        for item in training[role]
+        for label in item.recording.classes
     }
     if (mixer := SceneMixer(training.get("clips", ()), timing, recipe.scenes)).classes:
         sources.setdefault("synthetic", []).append(mixer)
@@ -67,8 +75,12 @@ def prepare_sets(listed: Sequence[Listed], recipe: Recipe, timing: Timing, cache
 
     def validation(each: Listed, decoded: list[Decoded]) -> Validation:
         if each.role == "clips":
-            backgrounds = [item for item in training["clips"] if BACKGROUND in item.recording.classes]
-            decoded = mixed_validation(SceneMixer(decoded + backgrounds, timing, recipe.scenes), cache)
+            backgrounds = [
+                item for item in training["clips"] if BACKGROUND in item.recording.classes
+            ]
+            decoded = mixed_validation(
+                SceneMixer(decoded + backgrounds, timing, recipe.scenes), cache
+            )
         return Validation.of(each.name, decoded, classes, timing, each.select_by)
 
     return Sets(
@@ -89,22 +101,31 @@ def _hold_out(learning: _Pairs, validation: _Pairs, recipe: Recipe, rate: int) -
     shares = [each.held_out for each, _ in learning]
     if not validation and not any(shares):
         roles = {each.role for each, _ in learning}
-        best = next((role for role in ("strong", "soft", "synthetic", "clips") if role in roles), None)
+        best = next(
+            (role for role in ("strong", "soft", "synthetic", "clips") if role in roles), None
+        )
         shares = [recipe.data.held_out * (each.role == best) for each, _ in learning]
     kept, heads, unseen = [], [], []
     for (each, decoded), share in zip(learning, shares, strict=True):
-        rest, held = split_clips(decoded, share) if each.role == "clips" else split(decoded, share, rate)
+        rest, held = (
+            split_clips(decoded, share) if each.role == "clips" else split(decoded, share, rate)
+        )
         if held:
             validation.append((each, held))
             log.info(
-                "%s: holding out %.1f minutes to validate on", each.name, sum(item.length for item in held) / rate / 60
+                "%s: holding out %.1f minutes to validate on",
+                each.name,
+                sum(item.length for item in held) / rate / 60,
             )
         # The start of a recording is no copy of its own end.
         cut = {item.file for item in held if item.first}
         heads.append([item for item in rest if item.file in cut])
         kept.append((each, [item for item in rest if item.file not in cut]))
         unseen += held
-    return [(each, decoded + starts) for (each, decoded), starts in zip(_without(unseen, kept), heads, strict=True)]
+    return [
+        (each, decoded + starts)
+        for (each, decoded), starts in zip(_without(unseen, kept), heads, strict=True)
+    ]
 
 
 def _without(unseen: Sequence[Decoded], learning: _Pairs) -> _Pairs:
@@ -112,16 +133,23 @@ def _without(unseen: Sequence[Decoded], learning: _Pairs) -> _Pairs:
     shared = {item.file: item.recording.name for item in copies}
     if shared:
         log.warning(
-            "Leaving out of training %d recordings that are also scored on: %s", len(shared), some_of(shared.values())
+            "Leaving out of training %d recordings that are also scored on: %s",
+            len(shared),
+            some_of(shared.values()),
         )
-    return [(each, [item for item in decoded if item.file not in shared]) for each, decoded in learning]
+    return [
+        (each, [item for item in decoded if item.file not in shared]) for each, decoded in learning
+    ]
 
 
 def _model_classes(found: set[str], recipe: Recipe) -> tuple[str, ...]:
     if not found:
         raise LabelError("no labelled sound is left to train on")
     classes = recipe.data.classes or tuple(sorted(found))
-    for setting, labels in (("data.classes", found), ("scenes.class_weights", recipe.scenes.class_weights)):
+    for setting, labels in (
+        ("data.classes", found),
+        ("scenes.class_weights", recipe.scenes.class_weights),
+    ):
         if unknown := sorted(set(labels) - set(classes)):
             raise RecipeError(
                 f"{setting}: {unknown[0]!r} is not one of the model's classes{suggestion(unknown[0], classes)}"

@@ -28,7 +28,10 @@ def list_sets(recipe: Recipe) -> list[Listed]:
     if not (data.labelled or data.synthetic or data.clips):
         raise UsageError("there are no labels to learn from; pass --labelled or --clips")
     soft_apart = any(stage.batch.get("soft") for stage in recipe.stages)
-    sets = [Listed(str(data.root / folder), "clips", read_clips(data.root / folder)) for folder in data.clips]
+    sets = [
+        Listed(str(data.root / folder), "clips", read_clips(data.root / folder))
+        for folder in data.clips
+    ]
     groups: dict[Role, tuple[Source, ...]] = {
         "strong": data.labelled,
         "synthetic": data.synthetic,
@@ -36,7 +39,9 @@ def list_sets(recipe: Recipe) -> list[Listed]:
         "validation": data.validation,
         "test": data.test,
     }
-    for group, source in ((group, source) for group, sources in groups.items() for source in sources):
+    for group, source in (
+        (group, source) for group, sources in groups.items() for source in sources
+    ):
         name, recordings = _read(source, data, labelled=group != "unlabelled")
         timed = [each for each in recordings if each.events is not None]
         tagged = [each for each in recordings if each.tags is not None]
@@ -45,14 +50,20 @@ def list_sets(recipe: Recipe) -> list[Listed]:
             if not any(each.events for each in timed):
                 raise LabelError(f"{name}: a {group} set needs events with onsets and offsets")
         else:
-            if soft_apart and any(event.confidence < 1 for each in timed for event in each.events or ()):
+            if soft_apart and any(
+                event.confidence < 1 for each in timed for event in each.events or ()
+            ):
                 by_role = {"soft": timed}
             by_role |= {
                 "weak": tagged,
-                "unlabelled": [each for each in recordings if each.events is None and each.tags is None],
+                "unlabelled": [
+                    each for each in recordings if each.events is None and each.tags is None
+                ],
             }
         sets += [
-            Listed(name, role, found, 0 if role == "unlabelled" else source.held_out, source.select_by)
+            Listed(
+                name, role, found, 0 if role == "unlabelled" else source.held_out, source.select_by
+            )
             for role, found in by_role.items()
             if found
         ]
@@ -63,13 +74,19 @@ def _read(source: Source, data: Data, labelled: bool) -> tuple[str, list[Recordi
     audio, labels = (path and data.root / path for path in (source.audio, source.labels))
     place = (labels or audio) if labelled else (audio or labels)
     assert place is not None
-    recordings = read_set(place, audio if labels else None, data) if labelled else read_unlabelled(place)
+    recordings = (
+        read_set(place, audio if labels else None, data) if labelled else read_unlabelled(place)
+    )
 
     def wanted(recording: Recording) -> bool:
         name = recording_id(PurePosixPath(recording.name).name)
         return name not in source.without and (source.only is None or name in source.only)
 
-    recordings = [_with_mapped_classes(recording, source.also) for recording in recordings if wanted(recording)]
+    recordings = [
+        _with_mapped_classes(recording, source.also)
+        for recording in recordings
+        if wanted(recording)
+    ]
     if not recordings:
         raise RecipeError(f"{place}: `only` and `without` leave none of its recordings")
     occurring = {label for recording in recordings for label in recording.classes}
@@ -86,7 +103,9 @@ def _read(source: Source, data: Data, labelled: bool) -> tuple[str, list[Recordi
 def _with_mapped_classes(recording: Recording, also: dict[str, str]) -> Recording:
     events, tags = recording.events, recording.tags
     if also and events:
-        events += tuple(replace(event, label=also[event.label]) for event in events if event.label in also)
+        events += tuple(
+            replace(event, label=also[event.label]) for event in events if event.label in also
+        )
     if also and tags:
         tags |= {also[label] for label in tags if label in also}
     return replace(recording, events=events, tags=tags)

@@ -18,11 +18,15 @@ def _classes(recordings: Sequence[Decoded]) -> Counter[str]:
     return Counter(label for each in recordings for label in each.recording.classes)
 
 
-def split(recordings: Sequence[Decoded], share: float, rate: int) -> tuple[list[Decoded], list[Decoded]]:
+def split(
+    recordings: Sequence[Decoded], share: float, rate: int
+) -> tuple[list[Decoded], list[Decoded]]:
     """The audio to train on and the audio to hold out: whole recordings, or with too few of them their ends."""
     if share == 0:
         return list(recordings), []
-    if len(recordings) >= _FEWEST_RECORDINGS_TO_SPLIT or any(each.recording.events is None for each in recordings):
+    if len(recordings) >= _FEWEST_RECORDINGS_TO_SPLIT or any(
+        each.recording.events is None for each in recordings
+    ):
         allowed = {label: count // 2 for label, count in _classes(recordings).items()}
         kept, held = _by_recording(recordings, allowed, round(len(recordings) * share))
         if held or any(each.recording.events is None for each in recordings):
@@ -32,7 +36,9 @@ def split(recordings: Sequence[Decoded], share: float, rate: int) -> tuple[list[
 
 def split_clips(clips: Sequence[Decoded], share: float) -> tuple[list[Decoded], list[Decoded]]:
     """A share of each class's isolated clips."""
-    allowed = {label: min(count - 1, int(count * share + 0.5)) for label, count in _classes(clips).items()}
+    allowed = {
+        label: min(count - 1, int(count * share + 0.5)) for label, count in _classes(clips).items()
+    }
     return _by_recording(clips, allowed | {BACKGROUND: 0}, len(clips))
 
 
@@ -41,7 +47,9 @@ def _by_recording(
 ) -> tuple[list[Decoded], list[Decoded]]:
     """Hold out up to `wanted` recordings, and of each class no more than is allowed."""
     held: dict[int, Decoded] = {}
-    for index, each in sorted(enumerate(recordings), key=lambda pair: zlib.crc32(pair[1].digest.encode())):
+    for index, each in sorted(
+        enumerate(recordings), key=lambda pair: zlib.crc32(pair[1].digest.encode())
+    ):
         if len(held) < wanted and all(allowed[label] for label in each.recording.classes):
             held[index] = each
             for label in each.recording.classes:
@@ -51,12 +59,17 @@ def _by_recording(
     return [each for index, each in enumerate(recordings) if index not in held], list(held.values())
 
 
-def _by_time(recordings: Sequence[Decoded], share: float, rate: int) -> tuple[list[Decoded], list[Decoded]]:
+def _by_time(
+    recordings: Sequence[Decoded], share: float, rate: int
+) -> tuple[list[Decoded], list[Decoded]]:
     kept, held = list(recordings), []
     for index, each in enumerate(recordings):
         pieces = -(-_PIECES // len(recordings))
         cuts = sorted(
-            {_between_events(each, int(each.length * at), rate) for at in np.linspace(1 - share, 1, pieces + 1)[:-1]}
+            {
+                _between_events(each, int(each.length * at), rate)
+                for at in np.linspace(1 - share, 1, pieces + 1)[:-1]
+            }
         )
         cuts = [cut for cut in cuts if each.length / 2 <= cut < each.length - rate // 5]
         if cuts:
@@ -64,7 +77,10 @@ def _by_time(recordings: Sequence[Decoded], share: float, rate: int) -> tuple[li
             # A class that is heard only at the end must still be learned.
             if _classes(shorter).keys() == _classes(kept).keys():
                 kept = shorter
-                held += [each.stretch(start, stop, rate) for start, stop in itertools.pairwise([*cuts, each.length])]
+                held += [
+                    each.stretch(start, stop, rate)
+                    for start, stop in itertools.pairwise([*cuts, each.length])
+                ]
     return (kept, held) if _classes(held) else (list(recordings), [])
 
 

@@ -36,16 +36,23 @@ class Decoded:
     def read(self, start: int = 0, count: int | None = None) -> Samples:
         """Up to `count` samples. They are read and not mapped, as mapped pages would stay resident."""
         count = self.length - start if count is None else min(count, self.length - start)
-        return np.fromfile(self.file, np.float32, max(0, count), offset=(self.first + start) * _SAMPLE_BYTES)
+        return np.fromfile(
+            self.file, np.float32, max(0, count), offset=(self.first + start) * _SAMPLE_BYTES
+        )
 
     def mono(self, rate: int) -> Mono:
         return Mono(
-            str(self.recording.path), ((rate, self.read(start, _BLOCK)) for start in range(0, self.length, _BLOCK))
+            str(self.recording.path),
+            ((rate, self.read(start, _BLOCK)) for start in range(0, self.length, _BLOCK)),
         )
 
     def stretch(self, start: int, stop: int, rate: int) -> "Decoded":
         events = events_within(self.recording.events or (), start / rate, (stop - start) / rate)
-        recording = replace(self.recording, name=f"{self.recording.name} from {start / rate:g} s", events=tuple(events))
+        recording = replace(
+            self.recording,
+            name=f"{self.recording.name} from {start / rate:g} s",
+            events=tuple(events),
+        )
         return Decoded(recording, self.file, stop - start, self.digest, self.first + start)
 
 
@@ -55,7 +62,9 @@ def decode_all(recordings: Sequence[Recording], rate: int, folder: Path) -> list
     def decode(path: Path) -> tuple[Path, int, str] | None:
         try:
             status = path.stat()
-            key = hashlib.sha256(repr((path.resolve(), status.st_size, status.st_mtime_ns, rate)).encode())
+            key = hashlib.sha256(
+                repr((path.resolve(), status.st_size, status.st_mtime_ns, rate)).encode()
+            )
             file = folder / f"{key.hexdigest()[:32]}.f32"
             if not file.exists():
                 with replacing(file) as draft, draft.open("wb") as output:
@@ -68,4 +77,8 @@ def decode_all(recordings: Sequence[Recording], rate: int, folder: Path) -> list
     paths = list(dict.fromkeys(recording.path.resolve() for recording in recordings))
     with closing(in_order(decode, paths, usable_cores(), ahead=len(paths))) as decoded:
         stored = dict(zip(paths, tracked(decoded, "Decoding", len(paths)), strict=True))
-    return [Decoded(recording, *entry) for recording in recordings if (entry := stored[recording.path.resolve()])]
+    return [
+        Decoded(recording, *entry)
+        for recording in recordings
+        if (entry := stored[recording.path.resolve()])
+    ]

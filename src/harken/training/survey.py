@@ -19,7 +19,9 @@ log = logging.getLogger(__name__)
 
 def survey(sets: Sets, timing: Timing) -> None:
     rate = timing.sample_rate
-    roles = sets.training | {"validation": [item for each in sets.validation for item in each.recordings]}
+    roles = sets.training | {
+        "validation": [item for each in sets.validation for item in each.recordings]
+    }
     training = [item for recordings in sets.training.values() for item in recordings]
     events, minutes, overlapping = Counter[str](), defaultdict[str, float](float), 0
     for item in training:
@@ -31,7 +33,9 @@ def survey(sets: Sets, timing: Timing) -> None:
             minutes[event.label] += (event.offset - event.onset) / 60
     tagged = Counter(label for item in training for label in item.recording.tags or ())
     checked = Counter(
-        event.label for item in roles["validation"] for event in merge_events(item.recording.events or ())
+        event.label
+        for item in roles["validation"]
+        for event in merge_events(item.recording.events or ())
     )
 
     if log.isEnabledFor(logging.INFO):
@@ -42,12 +46,24 @@ def survey(sets: Sets, timing: Timing) -> None:
         )
         print_table(["Audio", "Recordings", "Minutes"], sizes, sys.stderr)
         rows = (
-            [label, str(events[label]), f"{minutes[label]:.2f}", str(tagged[label]), str(checked[label])]
+            [
+                label,
+                str(events[label]),
+                f"{minutes[label]:.2f}",
+                str(tagged[label]),
+                str(checked[label]),
+            ]
             for label in sets.classes
         )
-        print_table(["Class", "Events", "Minutes", "Tagged clips", "Validation events"], rows, sys.stderr)
+        print_table(
+            ["Class", "Events", "Minutes", "Tagged clips", "Validation events"], rows, sys.stderr
+        )
 
-    late = sum(event.onset >= item.length / rate for item in training for event in item.recording.events or ())
+    late = sum(
+        event.onset >= item.length / rate
+        for item in training
+        for event in item.recording.events or ()
+    )
     long = sum(item.length > 1.1 * timing.window for item in sets.training.get("weak", ()))
     findings = {
         "events overlap or touch another of their class, and count as one with it": overlapping,
@@ -58,10 +74,15 @@ def survey(sets: Sets, timing: Timing) -> None:
         if count:
             log.warning("%d %s", count, finding)
     for one, other in near_duplicates(sets.classes):
-        log.warning("The classes %r and %r are spelt nearly alike, and are trained as two", one, other)
+        log.warning(
+            "The classes %r and %r are spelt nearly alike, and are trained as two", one, other
+        )
     for annotated in dict.fromkeys(item.recording.annotated for item in training):
         if annotated and (unknown := [label for label in sets.classes if label not in annotated]):
-            log.info("Unknown, and not absent, in a set that does not annotate them: %s", some_of(unknown))
+            log.info(
+                "Unknown, and not absent, in a set that does not annotate them: %s",
+                some_of(unknown),
+            )
     if not sets.validation:
         log.warning(
             "There is no audio with onsets and offsets to validate on, so the model is neither scored nor tuned"
@@ -74,6 +95,9 @@ def near_duplicates(classes: Sequence[str]) -> Iterator[tuple[str, str]]:
         first, second = plain[one], plain[other]
         # Numbered classes, such as call1 and call2, differ on purpose.
         numbered = re.findall(r"\d+", first) != re.findall(r"\d+", second)
-        close = min(len(first), len(second)) >= 5 and difflib.SequenceMatcher(None, first, second).ratio() > 0.85
+        close = (
+            min(len(first), len(second)) >= 5
+            and difflib.SequenceMatcher(None, first, second).ratio() > 0.85
+        )
         if first.removesuffix("s") == second.removesuffix("s") or (close and not numbered):
             yield one, other

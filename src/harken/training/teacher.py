@@ -31,16 +31,27 @@ class MeanTeacher(Objective):
     sign = 1
 
     def __init__(
-        self, network: Trainable, augmentation: recipe.Augmentation, settings: recipe.Teaching, description: Description
+        self,
+        network: Trainable,
+        augmentation: recipe.Augmentation,
+        settings: recipe.Teaching,
+        description: Description,
     ) -> None:
         super().__init__(network, augmentation)
         self.settings, self.description = settings, description
         # What is frozen is shared, and not copied.
-        frozen = {id(parameter): parameter for parameter in network.parameters() if not parameter.requires_grad}
+        frozen = {
+            id(parameter): parameter
+            for parameter in network.parameters()
+            if not parameter.requires_grad
+        }
         self.teacher = copy.deepcopy(network, frozen).requires_grad_(False)
 
     def candidates(self) -> dict[str, Trainable]:
-        return {name: self.student if name == "student" else self.teacher for name in self.settings.candidates}
+        return {
+            name: self.student if name == "student" else self.teacher
+            for name in self.settings.candidates
+        }
 
     def forward(self, batch: Batch, step: int) -> Losses:
         settings = self.settings
@@ -49,27 +60,44 @@ class MeanTeacher(Objective):
             inputs, targets = augment.mixup(inputs, targets, self.augmentation.mixup_beta)
         tags, tags_known = targets.tags, targets.tags_known
         if settings.tag_strong_clips:
-            tags, tags_known = torch.maximum(tags, targets.frames.amax(dim=1)), tags_known | targets.frames_known
+            tags, tags_known = (
+                torch.maximum(tags, targets.frames.amax(dim=1)),
+                tags_known | targets.frames_known,
+            )
 
-        shared, how = self.student.share(inputs), self.augmented._replace(annotated=targets.annotated)
+        shared, how = (
+            self.student.share(inputs),
+            self.augmented._replace(annotated=targets.annotated),
+        )
         student = self.student.predict(shared, how)
         losses = {
-            "frames": masked_mean(cross_entropy(student.frames, targets.frames), targets.frames_known),
-            "clip": settings.clip_weight * masked_mean(cross_entropy(student.clip, tags), tags_known),
+            "frames": masked_mean(
+                cross_entropy(student.frames, targets.frames), targets.frames_known
+            ),
+            "clip": settings.clip_weight
+            * masked_mean(cross_entropy(student.clip, tags), tags_known),
         }
         if student.tags is not None:
-            losses["tags"] = settings.tag_weight * masked_mean(cross_entropy(student.tags, tags), tags_known)
+            losses["tags"] = settings.tag_weight * masked_mean(
+                cross_entropy(student.tags, tags), tags_known
+            )
         if weight := settings.consistency_at(step):
             with torch.no_grad():
                 teacher = self.teacher.predict(shared, how._replace(fusion=settings.fusion))
-            streams = torch.tensor([name in settings.consistency_on for name in recipe.STREAMS], device=tags.device)
+            streams = torch.tensor(
+                [name in settings.consistency_on for name in recipe.STREAMS], device=tags.device
+            )
             taught = targets.annotated & streams[targets.streams][:, None]
             losses["consistency"] = weight * self.consistency(student, teacher, targets, taught)
         return losses
 
-    def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
+    def consistency(
+        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+    ) -> Tensor:
         # As published, MAT-SED's pooled score follows the teacher's tagging head. Without a loss, that head is noise.
-        clip = teacher.tags if teacher.tags is not None and self.settings.tag_weight else teacher.clip
+        clip = (
+            teacher.tags if teacher.tags is not None and self.settings.tag_weight else teacher.clip
+        )
         loss = masked_mean((student.frames - teacher.frames) ** 2, taught)
         loss = loss + self.settings.clip_weight * masked_mean((student.clip - clip) ** 2, taught)
         if student.tags is not None:
@@ -79,7 +107,9 @@ class MeanTeacher(Objective):
     @torch.no_grad()
     def after_step(self, step: int) -> None:
         decay = min(1 - 1 / (step + 1), self.settings.teacher_decay)
-        for average, current in zip(self.teacher.parameters(), self.student.parameters(), strict=True):
+        for average, current in zip(
+            self.teacher.parameters(), self.student.parameters(), strict=True
+        ):
             if current.requires_grad:
                 average.lerp_(current, 1 - decay)
         if not self.settings.consistency:
@@ -94,7 +124,9 @@ class MeanTeacher(Objective):
         network.settings = settings.model_copy(update={"fusion": self.settings.fusion})
         try:
             for each in sets:
-                figures[each.figure] += each.score(Detector.of(TorchEngine(network), self.description))
+                figures[each.figure] += each.score(
+                    Detector.of(TorchEngine(network), self.description)
+                )
         finally:
             network.settings = settings
         return dict(figures)
@@ -109,26 +141,36 @@ class ConfidentMeanTeacher(MeanTeacher):
         """Equations 3 and 4: a clip's classes, and those classes' frames after each one's median filter."""
         clip = teacher.clip > self.settings.clip_threshold
         active = (clip[:, None] & (teacher.frames > self.settings.frame_threshold)).float()
-        lengths = [self.description.postprocessing.rule(label).length for label in self.description.classes]
-        return clip.float(), _median_filtered(active, lengths, self.description.timing.frame_seconds)
+        lengths = [
+            self.description.postprocessing.rule(label).length for label in self.description.classes
+        ]
+        return clip.float(), _median_filtered(
+            active, lengths, self.description.timing.frame_seconds
+        )
 
-    def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
+    def consistency(
+        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+    ) -> Tensor:
         """Equations 5 and 6. A pseudo-label never stands against a true one."""
         clip, frames = self.pseudo_labels(teacher)
         clip_losses = self._weights(clip, teacher.clip) * cross_entropy(student.clip, clip)
-        frame_losses = self._weights(frames, teacher.clip[:, None] * teacher.frames) * cross_entropy(
-            student.frames, frames
-        )
+        frame_losses = self._weights(
+            frames, teacher.clip[:, None] * teacher.frames
+        ) * cross_entropy(student.frames, frames)
         untimed = taught & ~targets.frames_known
         # Weighted like the true tags, or a guessed tag could count for many of them.
-        clip_loss = self.settings.clip_weight * masked_mean(clip_losses, untimed & ~targets.tags_known)
+        clip_loss = self.settings.clip_weight * masked_mean(
+            clip_losses, untimed & ~targets.tags_known
+        )
         return clip_loss + masked_mean(frame_losses, untimed)
 
     def _weights(self, labels: Tensor, confidence: Tensor) -> Tensor:
         if self.settings.weighting == "none":
             return torch.ones_like(labels)
         # Weighting only the ones could only raise scores, and nothing would oppose false alarms.
-        return labels * confidence + (1 - labels) * (1 - confidence) * (self.settings.weighting == "both")
+        return labels * confidence + (1 - labels) * (1 - confidence) * (
+            self.settings.weighting == "both"
+        )
 
 
 class SelfTraining(MeanTeacher):
@@ -139,19 +181,27 @@ class SelfTraining(MeanTeacher):
     def pseudo_labels(self, teacher: Prediction, targets: Targets) -> Tensor:
         """Each class that is present is scaled to peak at 1, as it must sound somewhere, and then sharpened."""
         frame = self.description.timing.frame_seconds
-        frames = _median_filtered(teacher.frames, [_SMOOTHED_FRAMES * frame] * len(self.description.classes), frame)
+        frames = _median_filtered(
+            teacher.frames, [_SMOOTHED_FRAMES * frame] * len(self.description.classes), frame
+        )
         scaled = frames / frames.amax(dim=1, keepdim=True).clamp(min=_FAINTEST_PEAK)
         sharp = (self.settings.sharpening * scaled.logit(1e-6)).sigmoid()
         # Without tags, a class that the teacher doubts keeps its scores. Calling it absent would teach the misses.
         guessed = torch.where((teacher.clip > self.settings.clip_threshold)[:, None], sharp, frames)
         return torch.where(targets.tags_known[:, None], sharp * targets.tags[:, None], guessed)
 
-    def consistency(self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor) -> Tensor:
+    def consistency(
+        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+    ) -> Tensor:
         losses = cross_entropy(student.frames, self.pseudo_labels(teacher, targets).nan_to_num(0))
         return masked_mean(losses, taught & ~targets.frames_known)
 
 
-TEACHERS = {"mean-teacher": MeanTeacher, "confident-mean-teacher": ConfidentMeanTeacher, "self-training": SelfTraining}
+TEACHERS = {
+    "mean-teacher": MeanTeacher,
+    "confident-mean-teacher": ConfidentMeanTeacher,
+    "self-training": SelfTraining,
+}
 
 
 def _median_filtered(frames: Tensor, seconds: list[float], frame: float) -> Tensor:
@@ -165,7 +215,10 @@ def _median_filtered(frames: Tensor, seconds: list[float], frame: float) -> Tens
 def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
     with torch.autocast(scores.device.type, enabled=False):
         # torch refuses NaN scores here. They go round it instead, so that the loop sees a NaN loss.
-        return functional.binary_cross_entropy(scores.nan_to_num(0.5), targets, reduction="none") + 0 * scores.detach()
+        return (
+            functional.binary_cross_entropy(scores.nan_to_num(0.5), targets, reduction="none")
+            + 0 * scores.detach()
+        )
 
 
 def masked_mean(losses: Tensor, known: Tensor) -> Tensor:

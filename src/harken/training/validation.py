@@ -49,18 +49,28 @@ class Validation:
 
     @classmethod
     def of(
-        cls, name: str, recordings: Sequence[Decoded], classes: Sequence[str], timing: Timing, figure: Figure | None
+        cls,
+        name: str,
+        recordings: Sequence[Decoded],
+        classes: Sequence[str],
+        timing: Timing,
+        figure: Figure | None,
     ) -> "Validation":
         present = {label for each in recordings for label in each.recording.classes}
         for label in sorted(present - set(classes)):
             log.warning(
-                "%s: leaving out the class %r, which no training set has%s", name, label, suggestion(label, classes)
+                "%s: leaving out the class %r, which no training set has%s",
+                name,
+                label,
+                suggestion(label, classes),
             )
         if not present & set(classes):
             raise LabelError(f"{name}: has none of the classes that are trained")
         weak = recordings[0].recording.events is None
         figure = "weak_f1" if weak else figure or "psds1"
-        return cls(name, recordings, tuple(label for label in classes if label in present), timing, figure)
+        return cls(
+            name, recordings, tuple(label for label in classes if label in present), timing, figure
+        )
 
     @property
     def timed(self) -> bool:
@@ -70,7 +80,9 @@ class Validation:
     def reference(self) -> dict[str, list[Event]]:
         # By number: two sets in one folder, or two stretches of one recording, may share a name.
         return {
-            str(index): [event for event in each.recording.events or () if event.label in self.classes]
+            str(index): [
+                event for event in each.recording.events or () if event.label in self.classes
+            ]
             for index, each in enumerate(self.recordings)
         }
 
@@ -78,7 +90,8 @@ class Validation:
         bare, rate = detector.using(classes=self.classes).unfiltered(), self.timing.sample_rate
         recordings = tracked(self.recordings, "Scoring", len(self.recordings))
         return {
-            str(index): Scores.join(list(bare.score_stream(each.mono(rate)))) for index, each in enumerate(recordings)
+            str(index): Scores.join(list(bare.score_stream(each.mono(rate))))
+            for index, each in enumerate(recordings)
         }
 
     def evaluate(
@@ -89,14 +102,29 @@ class Validation:
         protocol: Protocol = "standard",
     ) -> Evaluation:
         rules = [detector.description.postprocessing.rule(label) for label in self.classes]
-        scores = {name: cleaned(clip, rules) for name, clip in (unfiltered or self.unfiltered_scores(detector)).items()}
-        durations, reference = {name: float(clip.times[-1]) for name, clip in scores.items()}, self.reference
-        scored = [label for label in challenge_classes(reference) or self.classes if label in self.classes]
+        scores = {
+            name: cleaned(clip, rules)
+            for name, clip in (unfiltered or self.unfiltered_scores(detector)).items()
+        }
+        durations, reference = (
+            {name: float(clip.times[-1]) for name, clip in scores.items()},
+            self.reference,
+        )
+        scored = [
+            label for label in challenge_classes(reference) or self.classes if label in self.classes
+        ]
         corpus = build_corpus(
-            reference, scores=scores, durations=durations, classes=scored if protocol == "challenge" else None
+            reference,
+            scores=scores,
+            durations=durations,
+            classes=scored if protocol == "challenge" else None,
         )
         return evaluate_corpus(
-            corpus, thresholds=detector.thresholds, metrics=metrics, protocol=protocol, intervals=False
+            corpus,
+            thresholds=detector.thresholds,
+            metrics=metrics,
+            protocol=protocol,
+            intervals=False,
         )
 
     def score(self, detector: Detector) -> float:
@@ -106,7 +134,12 @@ class Validation:
         if not self.timed:
             return 0.0
         protocol: Protocol = "challenge" if self.figure == "mpauc" else "standard"
-        return self.evaluate(detector, metrics=[_METRIC_OF[self.figure]], protocol=protocol).figures[self.figure] or 0.0
+        return (
+            self.evaluate(detector, metrics=[_METRIC_OF[self.figure]], protocol=protocol).figures[
+                self.figure
+            ]
+            or 0.0
+        )
 
     def windows(self, count: int) -> Iterator[Samples]:
         """All the audio, as batches of `count` windows."""
@@ -128,16 +161,29 @@ class Validation:
         ]
         found, truth = (
             np.array(clips) > 0.5,
-            np.array([[label in each.recording.classes for label in self.classes] for each in self.recordings]),
+            np.array(
+                [
+                    [label in each.recording.classes for label in self.classes]
+                    for each in self.recordings
+                ]
+            ),
         )
-        return float(np.mean(2 * (found & truth).sum(axis=0) / (found.sum(axis=0) + truth.sum(axis=0))))
+        return float(
+            np.mean(2 * (found & truth).sum(axis=0) / (found.sum(axis=0) + truth.sum(axis=0)))
+        )
 
 
 def mixed_validation(mixer: SceneMixer, cache: Path) -> list[Decoded]:
     """A fixed set of scenes, from clips that were held out."""
     scenes = []
     for index in range(
-        int(np.clip(_MIXED_SCENES_PER_CLASS * len(mixer.classes), _FEWEST_MIXED_SCENES, _MOST_MIXED_SCENES))
+        int(
+            np.clip(
+                _MIXED_SCENES_PER_CLASS * len(mixer.classes),
+                _FEWEST_MIXED_SCENES,
+                _MOST_MIXED_SCENES,
+            )
+        )
     ):
         example = mixer.example(index, np.random.default_rng(index))
         samples = example.inputs.astype(np.float32).tobytes()
@@ -146,6 +192,11 @@ def mixed_validation(mixer: SceneMixer, cache: Path) -> list[Decoded]:
         with replacing(file) as draft:
             draft.write_bytes(samples)
         scenes.append(
-            Decoded(Recording(f"scene {index}", file, tuple(example.events or ())), file, len(example.inputs), digest)
+            Decoded(
+                Recording(f"scene {index}", file, tuple(example.events or ())),
+                file,
+                len(example.inputs),
+                digest,
+            )
         )
     return scenes

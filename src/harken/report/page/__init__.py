@@ -16,7 +16,11 @@ _TILE_COLUMNS = 4096
 # From silence to the loudest sound.
 _INKS = ((13, 16, 33), (52, 36, 110), (150, 50, 120), (238, 110, 70), (253, 235, 170))
 PALETTE = np.stack(
-    [np.interp(np.arange(256), np.linspace(0, 255, len(_INKS)), ink) for ink in zip(*_INKS, strict=True)], axis=1
+    [
+        np.interp(np.arange(256), np.linspace(0, 255, len(_INKS)), ink)
+        for ink in zip(*_INKS, strict=True)
+    ],
+    axis=1,
 ).astype(np.uint8)
 COLOURS = ("#2f6fd0", "#d9622b", "#23926a", "#b0479b", "#b58a00", "#1598b0", "#cf4156", "#6d5bd0")
 
@@ -38,7 +42,8 @@ def write_page(timeline: Timeline, path: Path) -> None:
                 "threshold": lane.threshold,
                 "scores": _text(lane.scores.tobytes()),
                 "events": [
-                    [round(each.onset, 6), round(each.offset, 6), round(each.confidence, 3)] for each in lane.events
+                    [round(each.onset, 6), round(each.offset, 6), round(each.confidence, 3)]
+                    for each in lane.events
                 ],
                 "reference": [[each.onset, each.offset] for each in lane.reference],
             }
@@ -50,12 +55,15 @@ def write_page(timeline: Timeline, path: Path) -> None:
         ],
         "audio": _text(timeline.mp3),
     }
-    page, style, script = ((_PARTS / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js"))
+    page, style, script = (
+        (_PARTS / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
+    )
     before, after = page.replace("/*style*/", style).replace("/*script*/", script).split("/*data*/")
     with replacing(path) as draft:
         # With no "<" in the data, no name can end its script element.
         draft.write_text(
-            before + json.dumps(data, separators=(",", ":")).replace("<", "\\u003c") + after, encoding="utf-8"
+            before + json.dumps(data, separators=(",", ":")).replace("<", "\\u003c") + after,
+            encoding="utf-8",
         )
 
 
