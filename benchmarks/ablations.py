@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from harken.files import write_text
-from harken.training.recipe_files import read_recipe
+from harken.training.recipe.files import read_recipe
 
 HERE = Path(__file__).parent
 RESULTS = HERE / "results" / "ablations"
@@ -85,7 +85,7 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> None:
 
     # isort: split
     from harken.detection.detector import Detector
-    from harken.detection.torch_engine import TorchEngine
+    from harken.detection.engines.torch import TorchEngine
 
     recipe, _, changes = ABLATIONS[name]
     began, record = time.process_time(), work / f"{name}-{seed}"

@@ -17,7 +17,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from harken.networks.frontends import PasstFrontEnd
+from harken.networks.layers.front_ends import PasstFrontEnd
 
 WIDTH, HEADS, FRAMES = 768, 12, 1000
 

@@ -18,9 +18,9 @@ import debian_audio
 import robustness
 
 import harken
-from harken.api.models import BUNDLED
 from harken.cli import run
-from harken.detection.model import DESCRIPTION_FILE, GRAPH_FILE, read_description
+from harken.model.folder import DESCRIPTION_FILE, GRAPH_FILE, read_description
+from harken.model.registry import BUNDLED
 
 TRAINING_FOLDS, HELD_OUT_FOLD = {1, 2, 3}, 4
 FINISHING = (

@@ -14,13 +14,13 @@ import numpy as np
 from ablations import MAT_SED, data_settings
 
 import harken
-from harken.training.recipe_files import read_recipe
+from harken.training.recipe.files import read_recipe
 from harken.training.run import fit
 
 # isort: split
 from harken.convert.export import export_graph
 from harken.convert.quantise import quantise_whole
-from harken.detection.engines import OnnxEngine
+from harken.detection.engines.onnx import OnnxEngine
 
 LEAD = 5.0
 

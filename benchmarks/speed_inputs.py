@@ -146,7 +146,8 @@ def model(work: Path, name: str, precision: str) -> Path:
     if not (work / f"{name}-int8" / "model.json").exists():
         from harken.convert.export import export_graph
         from harken.convert.quantise import quantise_whole
-        from harken.detection.model import Description, Timing
+        from harken.model.description import Description
+        from harken.model.timing import Timing
 
         built = network(name)
         encoder = built.encoder.settings if hasattr(built, "encoder") else None

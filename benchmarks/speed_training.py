@@ -14,12 +14,13 @@ from lightning_fabric import Fabric
 
 from harken import Event
 from harken.convert.pretrained import find_pretrained
-from harken.detection.model import Description, Timing
+from harken.model.description import Description
+from harken.model.timing import Timing
 from harken.networks.building import build_trainable
-from harken.training.examples import Example
-from harken.training.loop import Trainer
-from harken.training.recipe_files import read_recipe
+from harken.training.data.crops import Example
+from harken.training.recipe.files import read_recipe
 from harken.training.run import uses_bfloat16
+from harken.training.trainer import Trainer
 
 # In the published MAT-SED recipe, the two frozen stages draw 213,000 clips from about 25,000.
 DRAWS_OF_EACH_CACHED = 8

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import settings
-from support import write_energy_model
+from support.models import write_energy_model
 
 from harken.cli import run
 

@@ -4,9 +4,9 @@ import re
 import shlex
 
 import pytest
-from support import ROOT
+from support.places import ROOT
 
-from harken.training.recipe_files import read_recipe
+from harken.training.recipe.files import read_recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -13,16 +13,17 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from harken.api.arguments import Device, EngineName, Location, check_choice
-from harken.api.models import DEFAULT_MODEL, load, model_folder
+from harken.api.detectors import load
+from harken.api.models import model_folder
+from harken.archive.jobs import Job, Outcome, Worker, list_jobs
+from harken.archive.results import ResultFolder, check_table, remove_leftovers, write_pieces
 from harken.audio import stated_duration
-from harken.detection.batches import Job, Outcome, Worker, list_jobs
-from harken.detection.engines import usable_cores
-from harken.detection.model import network_digest
-from harken.detection.outputs import ResultFolder, check_table, remove_leftovers, write_pieces
 from harken.errors import UsageError
 from harken.files import replacing
 from harken.labels.writers import FORMATS, Detected, FormatName, format_of
-from harken.parallel import in_order
+from harken.model.folder import network_digest
+from harken.model.registry import DEFAULT_MODEL
+from harken.parallel import in_order, usable_cores
 from harken.postprocess.settings import Method
 from harken.terminal import progress_bar
 
@@ -127,7 +128,7 @@ def detect(
     with _Hours(jobs) as hours:
         stdout = sys.stdout  # As the progress bar has left it, and before Ray diverts it.
         if ray:
-            from harken.detection.cluster import run_on_ray
+            from harken.archive.cluster import run_on_ray
 
             outcomes = run_on_ray(
                 make_worker, [replace(job, path=job.path.absolute()) for job in jobs], ray, threads

@@ -8,18 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from harken.api.arguments import Location, check_choice, label_options
+from harken.api.detectors import load
 from harken.api.evaluation import check_numbers, score_recordings, strongly_labelled
-from harken.api.models import load, model_folder
+from harken.api.models import model_folder
 from harken.detection.ensemble import aligned, finest, fit_weights
-from harken.detection.model import (
-    DESCRIPTION_FILE,
-    Description,
-    check_vacant,
-    copy_model,
-    member_folders,
-)
 from harken.errors import ModelError, UsageError, some_of
 from harken.events import Scores, frame_targets
+from harken.model.description import Description
+from harken.model.folder import DESCRIPTION_FILE, check_vacant, copy_model, member_folders
 from harken.postprocess import tuning
 from harken.postprocess.settings import METHODS, Method, Rule
 

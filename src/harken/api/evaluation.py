@@ -7,14 +7,13 @@ from pathlib import Path, PurePosixPath
 
 from harken import audio as audio_files
 from harken.api.arguments import Location, check_choice, check_threads, label_options
-from harken.api.models import NAMED_MODELS, load, model_folder, named_folder
+from harken.api.detectors import load
+from harken.api.models import model_folder
 from harken.detection.detector import Detector
-from harken.detection.engines import usable_cores
-from harken.detection.model import DESCRIPTION_FILE, check_vacant, copy_model
 from harken.errors import LabelError, UsageError, suggestion
 from harken.events import Event, Scores
 from harken.labels.contents import DetectionOptions, LabelOptions, Labels
-from harken.labels.dcase import read_durations
+from harken.labels.formats.dcase import read_durations
 from harken.labels.reading import read_labels
 from harken.labels.score_files import read_score_folder
 from harken.labels.sets import Recording, locate_audio, read_set
@@ -22,6 +21,9 @@ from harken.metrics.corpus import build_corpus
 from harken.metrics.evaluation import ALL_METRICS, Protocol, challenge_classes, evaluate_corpus
 from harken.metrics.result import Evaluation
 from harken.metrics.tally import Metric
+from harken.model.folder import DESCRIPTION_FILE, check_vacant, copy_model
+from harken.model.registry import NAMED_MODELS, named_folder
+from harken.parallel import usable_cores
 from harken.postprocess import tuning
 from harken.postprocess.settings import METHODS, Method
 from harken.terminal import tracked

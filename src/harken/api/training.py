@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from harken.api.arguments import Device, Location, check_choice, label_options
-from harken.detection.model import Precision, check_vacant
 from harken.errors import needs_train_extra
+from harken.model.description import Precision
+from harken.model.folder import check_vacant
 
 Locations = Location | Sequence[Location]
 
@@ -41,7 +42,7 @@ def train(
     check_choice("device", device or "cpu", Device)
     check_choice("precision", precision, Precision)
     check_vacant(Path(output), overwrite)
-    from harken.training.recipe_files import read_recipe
+    from harken.training.recipe.files import read_recipe
 
     overrides: dict[str, Any] = {}
     if labelled or clips:

@@ -3,7 +3,7 @@
 from pathlib import Path, PurePosixPath
 
 from harken.api.arguments import Location, label_options
-from harken.api.models import DEFAULT_MODEL, load
+from harken.api.detectors import load
 from harken.audio import open_mono, recording_id
 from harken.detection.detector import Detector
 from harken.errors import LabelError, UsageError
@@ -11,7 +11,8 @@ from harken.events import Event
 from harken.labels.contents import LabelOptions
 from harken.labels.reading import read_labels
 from harken.labels.sets import locate_audio
-from harken.report.timeline import SIGNATURE, build_timeline
+from harken.model.registry import DEFAULT_MODEL
+from harken.reporting.timeline import SIGNATURE, build_timeline
 
 
 def view(
@@ -52,11 +53,11 @@ def view(
         playable=suffix != ".png",
     )
     if suffix == ".png":
-        from harken.report.plots import plot_timeline  # Matplotlib is slow to load.
+        from harken.reporting.plots import plot_timeline
 
         plot_timeline(timeline, target)
     else:
-        from harken.report.page import write_page
+        from harken.reporting.page import write_page
 
         write_page(timeline, target)
     return target

@@ -5,13 +5,13 @@ from cyclopts import Parameter
 
 from harken.api import detection
 from harken.api.arguments import Device, EngineName
-from harken.api.models import DEFAULT_MODEL, load
+from harken.api.detectors import load
 from harken.audio.decoding import Encoding, RawFormat
 from harken.cli.live import detect_live
 from harken.cli.options import Names
-from harken.detection.model import EXAMPLE
 from harken.errors import UsageError, some_of
 from harken.labels.writers import FormatName
+from harken.model.registry import DEFAULT_MODEL, EXAMPLE
 from harken.postprocess.settings import Method
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from cyclopts import Parameter
 from harken.api import ensembles
 from harken.cli.options import LabelFlags
 from harken.postprocess.settings import METHODS
-from harken.report.tables import print_rules, print_table
+from harken.reporting.tables import print_rules, print_table
 
 
 def ensemble(

@@ -7,13 +7,13 @@ from cyclopts import Parameter
 
 from harken.api import evaluation
 from harken.api.arguments import Device, EngineName
-from harken.api.models import load
+from harken.api.detectors import load
 from harken.cli.options import LabelFlags, Names
 from harken.errors import UsageError
 from harken.metrics.evaluation import ALL_METRICS, Protocol
 from harken.metrics.tally import Metric
 from harken.postprocess.settings import Method
-from harken.report.tables import print_evaluation
+from harken.reporting.tables import print_evaluation
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +111,6 @@ def evaluate(
     else:
         print_evaluation(result)
     if plot:
-        from harken.report.plots import plot_rocs  # Matplotlib is slow to load.
+        from harken.reporting.plots import plot_rocs
 
         plot_rocs(result, plot)

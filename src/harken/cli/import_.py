@@ -1,8 +1,9 @@
 from pathlib import Path
 
-from harken.api.models import CheckpointKind, import_checkpoint
+from harken.api.importing import import_checkpoint
 from harken.cli.options import Names
-from harken.detection.model import Precision
+from harken.model.description import Precision
+from harken.model.registry import CheckpointKind
 
 
 def import_(

@@ -2,9 +2,11 @@ import json
 import textwrap
 from typing import Any
 
-from harken.api.models import NAMED_MODELS, RELEASES, model_folder, named_folder
-from harken.detection.model import DESCRIPTION_FILE, Description, read_description
-from harken.report.tables import print_rules
+from harken.api.models import model_folder
+from harken.model.description import Description
+from harken.model.folder import DESCRIPTION_FILE, read_description
+from harken.model.registry import NAMED_MODELS, RELEASES, named_folder
+from harken.reporting.tables import print_rules
 
 _ABOUT = {
     "everyday": "52 household, animal, human and outdoor sounds. Comes with harken. CC BY-NC 3.0, as ESC-50 is.",

@@ -8,9 +8,9 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+from harken.archive.results import check_table
 from harken.audio import Mono, RawFormat, from_pipe
 from harken.detection.detector import Detector
-from harken.detection.outputs import check_table
 from harken.errors import UsageError
 from harken.labels.writers import FORMATS, Detected, FormatName
 

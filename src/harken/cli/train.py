@@ -7,8 +7,8 @@ from cyclopts import Parameter
 from harken.api import training
 from harken.api.arguments import Device
 from harken.cli.options import LabelFlags
-from harken.detection.model import Precision
 from harken.errors import UsageError
+from harken.model.description import Precision
 
 
 def train(

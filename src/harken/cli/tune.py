@@ -6,7 +6,7 @@ from cyclopts import Parameter
 from harken.api import evaluation
 from harken.cli.options import LabelFlags, Names
 from harken.postprocess.settings import METHODS, Method
-from harken.report.tables import print_tuning
+from harken.reporting.tables import print_tuning
 
 
 def tune(

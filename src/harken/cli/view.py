@@ -5,10 +5,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harken.api import viewing
-from harken.api.models import DEFAULT_MODEL, load
+from harken.api.detectors import load
 from harken.cli.options import LabelFlags, Names
-from harken.detection.model import EXAMPLE
 from harken.errors import UsageError
+from harken.model.registry import DEFAULT_MODEL, EXAMPLE
 from harken.postprocess.settings import Method
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from harken.detection.engines import LOCAL_STARTS
+from harken.detection.engines.onnx import LOCAL_STARTS
 from harken.networks.mat_sed import MatSed
 
 

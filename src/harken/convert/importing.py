@@ -13,20 +13,15 @@ from harken.convert.checkpoints import Weights, prefixed, under
 from harken.convert.pretrained import Pretrained, expecting, read_beats, read_passt
 from harken.convert.quantise import steadiness_trial
 from harken.convert.writing import write_encoder, write_model
-from harken.detection.model import (
-    EXAMPLE,
-    PACKAGE_DATA,
-    Description,
-    EncoderDescription,
-    Precision,
-    Timing,
-)
-from harken.detection.torch_engine import load_strictly
 from harken.errors import ModelError, UsageError
 from harken.files import digest
+from harken.model.description import Description, EncoderDescription, Precision
+from harken.model.registry import EXAMPLE, PACKAGE_DATA
+from harken.model.timing import Timing
+from harken.model.weights import load_strictly
 from harken.networks.audioset import BeatsStrong, FrameMn
 from harken.networks.crnn import Crnn
-from harken.networks.encoders import Passt
+from harken.networks.encoders.base import Passt
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import (
     BeatsStrongSettings,
@@ -43,7 +38,7 @@ log = logging.getLogger(__name__)
 Network = TypeVar("Network", bound=nn.Module)
 
 # The published recipes, whose classes and filters the authors' checkpoints do not carry.
-_RECIPES = PACKAGE_DATA.parent / "training" / "recipes"
+_RECIPES = PACKAGE_DATA.parent / "training" / "recipe" / "builtin"
 
 
 def import_passt(checkpoint: Path, output: Path) -> None:

@@ -12,16 +12,11 @@ from safetensors import SafetensorError, safe_open
 from harken.convert import checkpoints
 from harken.convert.checkpoints import Weights, prefixed, under
 from harken.convert.downloads import check_digest, downloaded
-from harken.detection.model import (
-    ENCODER_FILE,
-    WEIGHTS_FILE,
-    EncoderDescription,
-    read_description,
-    read_stored,
-)
-from harken.detection.torch_engine import load_strictly, read_weights
 from harken.errors import HarkenError, ModelError, suggestion
-from harken.networks.beats import LONGEST_DISTANCE
+from harken.model.description import EncoderDescription, read_stored
+from harken.model.folder import ENCODER_FILE, WEIGHTS_FILE, read_description
+from harken.model.weights import load_strictly, read_weights
+from harken.networks.encoders.beats import LONGEST_DISTANCE
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import EncoderSettings
 from harken.networks.trainable import Trainable

@@ -13,9 +13,9 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from harken.audio import Audio, Samples, stream
 from harken.convert.export import quietly
 from harken.detection.detector import Detector
-from harken.detection.engines import open_session
-from harken.detection.model import Timing
+from harken.detection.engines.onnx import open_session
 from harken.detection.windows import cut_windows
+from harken.model.timing import Timing
 
 MOST_PSDS_LOST = 0.005
 LEAST_STEADY_SHARE = 0.99

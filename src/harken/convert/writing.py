@@ -15,16 +15,9 @@ from harken.audio import Audio
 from harken.convert import quantise
 from harken.convert.export import export_graph
 from harken.detection.detector import Detector
-from harken.detection.engines import OnnxEngine
-from harken.detection.model import (
-    DESCRIPTION_FILE,
-    ENCODER_FILE,
-    GRAPH_FILE,
-    WEIGHTS_FILE,
-    Description,
-    EncoderDescription,
-    Precision,
-)
+from harken.detection.engines.onnx import OnnxEngine
+from harken.model.description import Description, EncoderDescription, Precision
+from harken.model.folder import DESCRIPTION_FILE, ENCODER_FILE, GRAPH_FILE, WEIGHTS_FILE
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from harken.audio import Audio, Mono, Samples, from_blocks, open_mono
-from harken.detection.engines import Engine
+from harken.detection.engines.base import Engine
 from harken.detection.ensemble import aligned, finest
 from harken.detection.live import with_onsets
-from harken.detection.model import Description, Timing
 from harken.detection.windows import Window, cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError, suggestion
 from harken.events import Event, Floats, Onset, Scores, in_time_order
+from harken.model.description import Description
+from harken.model.timing import Timing
 from harken.networks.settings import MatSedSettings
 from harken.parallel import in_order
 from harken.postprocess.cleaning import clean

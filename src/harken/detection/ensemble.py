@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from harken.detection.model import Description
 from harken.events import Floats, Scores
+from harken.model.description import Description
 
 _ROUNDS, _SETTLED = 2000, 1e-6
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from harken.audio import Mono, Samples
-from harken.detection.model import Timing
 from harken.events import Event, Onset
+from harken.model.timing import Timing
 
 # A sound is announced once it has lasted this many frames, as the very last ones have no context after them.
 _FRAMES_TO_BE_SURE = 3

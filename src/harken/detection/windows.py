@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.audio import Samples
-from harken.detection.model import Timing
 from harken.events import Floats
+from harken.model.timing import Timing
 
 
 class Window(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import PositiveFloat
 
 from harken.events import Event
-from harken.labels.tables import Row
+from harken.labels.delimited import Row
 from harken.settings import Settings
 
 # Stands for the recording in a file that names none, such as Audacity's.

@@ -8,12 +8,12 @@ from pathlib import Path
 from harken.audio import is_audio_name, recording_id
 from harken.errors import LabelError, some_of
 from harken.files import find_files
-from harken.labels import dcase
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
-from harken.labels.label_studio import read_label_studio
-from harken.labels.lists import read_list
-from harken.labels.raven import is_raven, read_raven
-from harken.labels.tables import Table, read_text
+from harken.labels.delimited import Table, read_text
+from harken.labels.formats import dcase
+from harken.labels.formats.label_studio import read_label_studio
+from harken.labels.formats.lists import read_list
+from harken.labels.formats.raven import is_raven, read_raven
 
 log = logging.getLogger(__name__)
 

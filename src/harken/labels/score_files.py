@@ -12,7 +12,7 @@ import numpy as np
 from harken.errors import LabelError
 from harken.events import Floats, Scores
 from harken.files import find_files, replacing
-from harken.labels.tables import Table, escape, unescape
+from harken.labels.delimited import Table, escape, unescape
 from harken.labels.writers import format_seconds
 from harken.terminal import tracked
 

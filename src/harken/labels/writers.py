@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harken.events import Event, Onset
-from harken.labels.tables import escape
+from harken.labels.delimited import escape
 
 FormatName = Literal["tsv", "csv", "json", "audacity", "raven", "vtt", "labelstudio"]
 

@@ -1,7 +1,7 @@
 """Both systems take any encoder."""
 
-from harken.networks.beats import Beats
-from harken.networks.encoders import Encoder, Passt, Whisper
+from harken.networks.encoders.base import Encoder, Passt, Whisper
+from harken.networks.encoders.beats import Beats
 from harken.networks.settings import EncoderSettings
 
 

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from harken.networks.beats import Beats
-from harken.networks.features import pool_tokens
-from harken.networks.frontends import FrameMnFrontEnd
+from harken.networks.encoders.beats import Beats
+from harken.networks.layers.features import pool_tokens
+from harken.networks.layers.front_ends import FrameMnFrontEnd
 from harken.networks.settings import BeatsStrongSettings, EncoderSettings, FrameMnSettings
 
 # Each MobileNetV3 block's kernel and its strides over bands and time.

@@ -8,18 +8,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from harken.networks.any_encoder import build_encoder
-from harken.networks.context import BidirectionalGru
-from harken.networks.exchange import Exchange
-from harken.networks.features import pool_tokens
-from harken.networks.frontends import CrnnFrontEnd
+from harken.networks.layers.context import BidirectionalGru
+from harken.networks.layers.exchange import Exchange
+from harken.networks.layers.features import pool_tokens
+from harken.networks.layers.front_ends import CrnnFrontEnd
 from harken.networks.settings import CrnnSettings, EncoderSettings, sample_rate
-from harken.networks.trainable import PLAIN, Pass, Prediction, Trainable
+from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
 
 _TIME_POOLING = (2, 2, 1, 1, 1, 1, 1)
 _MOST_DROPPED_SHARE = 0.3
 
 
-class Heard(NamedTuple):
+class CrnnInputs(NamedTuple):
     decibels: Tensor  # (batch, bands, spectra)
     # The encoder's tokens, as far as its layers go before anything that learns can touch them.
     tokens: Tensor | None
@@ -93,18 +93,18 @@ class Crnn(Trainable):
         return self
 
     def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        return self.predict(self.share(waveform))[:2]
+        return self.predict(self.encode_frozen(waveform))[:2]
 
-    def share(self, prepared: Tensor) -> Heard:
+    def encode_frozen(self, prepared: Tensor) -> CrnnInputs:
         tokens = None
         if self.encoder:
             layers = self.encoder(self.encoder.front_end(prepared))
             tokens = next(itertools.islice(layers, self.layers_before[0] - 1, None))
-        return Heard(self.front_end(prepared), tokens)
+        return CrnnInputs(self.front_end(prepared), tokens)
 
-    def predict(self, heard: Heard, how: Pass = PLAIN) -> Prediction:
+    def predict(self, heard: CrnnInputs, options: ForwardOptions = PLAIN) -> Prediction:
         maps, tokens = (
-            _scaled(how.distort(heard.decibels, self.front_end)).mT[:, None],
+            _scaled(options.distort(heard.decibels, self.front_end)).mT[:, None],
             heard.tokens,
         )
         for done, block in enumerate(self.blocks, 1):
@@ -127,9 +127,9 @@ class Crnn(Trainable):
             self.detection_head(features).float().sigmoid(),
             self.attention_head(features).float(),
         )
-        if how.annotated is not None:
-            relevance = relevance.masked_fill(~how.annotated[:, None], -1e30)
-            frames = frames * how.annotated[:, None]
+        if options.annotated is not None:
+            relevance = relevance.masked_fill(~options.annotated[:, None], -1e30)
+            frames = frames * options.annotated[:, None]
         weights = relevance.softmax(dim=-1).clamp(
             1e-7, 1.0
         )  # Over classes, as published, and not over time.

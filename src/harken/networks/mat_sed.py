@@ -7,12 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from harken.networks.any_encoder import build_encoder
-from harken.networks.context import build_context
-from harken.networks.encoders import Encoder
-from harken.networks.features import FrequencyPool, extend, local_features, standardise, to_frames
-from harken.networks.heads import TaggingHead, linear_softmax
+from harken.networks.encoders.base import Encoder
+from harken.networks.layers.context import build_context
+from harken.networks.layers.features import (
+    FrequencyPool,
+    extend,
+    local_features,
+    standardise,
+    to_frames,
+)
+from harken.networks.layers.heads import TaggingHead, linear_softmax
 from harken.networks.settings import EncoderSettings, Fusion, MatSedSettings
-from harken.networks.trainable import PLAIN, Pass, Prediction, Trainable
+from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
 
 # On a CPU. More would outgrow its caches, and fewer would read the weights more often.
 _LOCAL_WINDOWS_AT_ONCE = 6
@@ -37,7 +43,7 @@ class MatSed(Trainable):
         self, waveform: Tensor, local_starts: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         features = self.features(
-            self.prepare(waveform), Pass(self.settings.fusion, local_starts=local_starts)
+            self.prepare(waveform), ForwardOptions(self.settings.fusion, local_starts=local_starts)
         )
         return self.detect(features, self.settings.temperature)
 
@@ -50,17 +56,17 @@ class MatSed(Trainable):
         spectra = self.settings.frames * self.settings.spectra_per_frame
         return mel if mel.shape[-1] == spectra else extend(mel.mT, spectra).mT
 
-    def predict(self, mel: Tensor, how: Pass = PLAIN) -> Prediction:
-        mel = how.distort(mel, self.encoder.front_end)
+    def predict(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Prediction:
+        mel = options.distort(mel, self.encoder.front_end)
         layers = list(self.encoder(mel))
-        features = self._fuse(self.whole_window(self._columns(layers)), mel, how)
+        features = self._fuse(self.whole_window(self._columns(layers)), mel, options)
         tokens = self.encoder.grid(self.encoder.norm(layers[-1])).flatten(1, 2)
-        return Prediction(*self.detect(features, how.temperature), self.tagging_head(tokens))
+        return Prediction(*self.detect(features, options.temperature), self.tagging_head(tokens))
 
-    def features(self, mel: Tensor, how: Pass = PLAIN) -> Tensor:
+    def features(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
         """The context network's input: (batch, frames, the encoder's width)."""
-        mel = how.distort(mel, self.encoder.front_end)
-        return self._fuse(self.whole_window(self._columns(self._tapped_depth(mel))), mel, how)
+        mel = options.distort(mel, self.encoder.front_end)
+        return self._fuse(self.whole_window(self._columns(self._tapped_depth(mel))), mel, options)
 
     def frozen_features(self, mel: Tensor) -> Tensor:
         """All that a frozen encoder adds: (batch, columns, layers, width), of the taps and then the last layer."""
@@ -75,9 +81,9 @@ class MatSed(Trainable):
         )
         return features.unflatten(2, (len(taps), -1))
 
-    def local_features(self, mel: Tensor, how: Pass) -> Tensor:
-        assert how.fusion
-        return self._locally(self._columns, mel, how.fusion, how.local_starts)
+    def local_features(self, mel: Tensor, options: ForwardOptions) -> Tensor:
+        assert options.fusion
+        return self._locally(self._columns, mel, options.fusion, options.local_starts)
 
     def whole_window(self, columns: Tensor) -> Tensor:
         """Map the whole window's (batch, columns, width) to its frames."""
@@ -134,7 +140,10 @@ class MatSed(Trainable):
 
         return local_features(mel, encode, fusion, self.settings.spectra_per_frame, starts)
 
-    def _fuse(self, whole: Tensor, mel: Tensor, how: Pass) -> Tensor:
-        if how.fusion is None or how.fusion.weight == 0:
+    def _fuse(self, whole: Tensor, mel: Tensor, options: ForwardOptions) -> Tensor:
+        if options.fusion is None or options.fusion.weight == 0:
             return whole
-        return how.fusion.weight * self.local_features(mel, how) + (1 - how.fusion.weight) * whole
+        return (
+            options.fusion.weight * self.local_features(mel, options)
+            + (1 - options.fusion.weight) * whole
+        )

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from harken.networks.encoders import Encoder
-from harken.networks.frontends import FrontEnd
+from harken.networks.encoders.base import Encoder
+from harken.networks.layers.front_ends import FrontEnd
 from harken.networks.settings import Fusion, NetworkSettings
 
 
@@ -17,7 +17,7 @@ class Prediction(NamedTuple):
     tags: Tensor | None = None  # (batch, classes), from a tagging head
 
 
-class Pass(NamedTuple):
+class ForwardOptions(NamedTuple):
     """How to run a network once."""
 
     fusion: Fusion | None = None
@@ -30,11 +30,11 @@ class Pass(NamedTuple):
     local_starts: Tensor | None = None
 
 
-PLAIN = Pass()
+PLAIN = ForwardOptions()
 
 
 class Trainable(nn.Module, ABC):
-    """Training runs `prepare`, shifts and mixes the result, runs `share` once, and `predict` for each model."""
+    """Training runs `prepare`, shifts and mixes the result, runs `encode_frozen` once, and `predict` for each model."""
 
     encoder: Encoder | None
 
@@ -51,12 +51,12 @@ class Trainable(nn.Module, ABC):
     def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
         return waveform
 
-    def share(self, prepared: Tensor) -> Any:
+    def encode_frozen(self, prepared: Tensor) -> Any:
         """The work that is the same for student and teacher."""
         return prepared
 
     @abstractmethod
-    def predict(self, shared: Any, /, how: Pass = PLAIN) -> Prediction: ...
+    def predict(self, shared: Any, /, options: ForwardOptions = PLAIN) -> Prediction: ...
 
     @abstractmethod
     def parts(self) -> dict[str, list[nn.Parameter]]:

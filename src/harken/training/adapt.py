@@ -16,9 +16,9 @@ from harken.networks.settings import (
     EncoderSettings,
     sample_rate,
 )
-from harken.training.recipe import Recipe
-from harken.training.recipe_files import from_table, to_table
-from harken.training.sources import Listed
+from harken.training.data.manifest import Listed
+from harken.training.recipe.files import from_table, to_table
+from harken.training.recipe.settings import Recipe
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from harken.networks.crnn import Crnn
-from harken.networks.features import standardise
+from harken.networks.layers.features import standardise
 from harken.networks.mat_sed import MatSed
 from harken.networks.trainable import Trainable
-from harken.training.batches import Batch
+from harken.training.data.batches import Batch
 
 _USUAL_SHARE, _RAREST_SHARE = 0.05, 0.01
 

@@ -16,15 +16,16 @@ from torch import Tensor, nn
 from harken.audio import stream
 from harken.convert.export import export_module
 from harken.convert.quantise import quantise_whole
-from harken.detection.engines import open_session
-from harken.detection.model import EXAMPLE, Timing
+from harken.detection.engines.onnx import open_session
 from harken.events import Floats
 from harken.files import replacing
+from harken.model.registry import EXAMPLE
+from harken.model.timing import Timing
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import Fusion
-from harken.training import augment
-from harken.training.examples import fit
-from harken.training.recipe import Augmentation
+from harken.training.data.crops import fit
+from harken.training.objectives import augment
+from harken.training.recipe.settings import Augmentation
 
 log = logging.getLogger(__name__)
 

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 
 from harken.events import Floats
 from harken.networks.mat_sed import MatSed
-from harken.networks.trainable import PLAIN, Pass, Prediction, Trainable
+from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
 from harken.parallel import in_order
 from harken.terminal import tracked
-from harken.training.batches import shares_for
-from harken.training.examples import Example, Shuffled, Source
+from harken.training.data.batches import shares_for
+from harken.training.data.crops import Example, Shuffled, Source
 from harken.training.feature_cache import FeatureCache
-from harken.training.recipe import STREAMS, Recipe, Stage, Stream
+from harken.training.recipe.settings import STREAMS, Recipe, Stage, Stream
 
 log = logging.getLogger(__name__)
 
@@ -101,17 +101,18 @@ class CachedMatSed(MatSed):
             else whole
         )
 
-    def features(self, mel: Tensor, how: Pass = PLAIN) -> Tensor:
+    def features(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
         taps = len(self.pool.norms)
         whole = mel[:, :, :taps]
         # Pooling is affine, so fusing before it gives the same as fusing after.
-        fusing = how.fusion and how.fusion.weight
+        fusing = options.fusion and options.fusion.weight
         return self.pool.finish(torch.lerp(whole, mel[:, :, -taps:], fusing) if fusing else whole)
 
-    def predict(self, mel: Tensor, how: Pass = PLAIN) -> Prediction:
+    def predict(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Prediction:
         summary, norm = mel[:, :, self._layers - 1].mean(dim=1, keepdim=True), self.encoder.norm
         if isinstance(norm, nn.LayerNorm):
             summary = summary * norm.weight + norm.bias
         return Prediction(
-            *self.detect(self.features(mel, how), how.temperature), self.tagging_head(summary)
+            *self.detect(self.features(mel, options), options.temperature),
+            self.tagging_head(summary),
         )

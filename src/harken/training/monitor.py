@@ -12,7 +12,7 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from harken.terminal import progress_bar
-from harken.training.recipe import Stage
+from harken.training.recipe.settings import Stage
 
 log = logging.getLogger(__name__)
 

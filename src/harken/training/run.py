@@ -12,22 +12,24 @@ import torch
 from lightning_fabric import Fabric
 
 from harken.convert.pretrained import find_pretrained
-from harken.detection.model import WEIGHTS_FILE, Description, Precision, Timing, read_description
-from harken.detection.torch_engine import load_strictly, read_weights
 from harken.errors import RecipeError, TrainingError, some_of
 from harken.files import write_text
+from harken.model.description import Description, Precision
+from harken.model.folder import WEIGHTS_FILE, read_description
+from harken.model.timing import Timing
+from harken.model.weights import load_strictly, read_weights
 from harken.networks.building import build_trainable
 from harken.networks.trainable import Trainable
-from harken.report.plots import plot_history
-from harken.training import finishing
+from harken.reporting.plots import plot_history
+from harken.training import finish as finishing
 from harken.training.adapt import adapt_network, adapt_steps
-from harken.training.batches import shares_for
-from harken.training.loop import Trainer, seed_torch
-from harken.training.recipe import Recipe, Reconstruction, Stream
-from harken.training.recipe_files import to_table
-from harken.training.sets import Sets, prepare_sets
-from harken.training.sources import list_sets
-from harken.training.survey import survey
+from harken.training.data.batches import shares_for
+from harken.training.data.manifest import list_sets
+from harken.training.data.prepare import Sets, prepare_sets
+from harken.training.data.survey import survey
+from harken.training.recipe.files import to_table
+from harken.training.recipe.settings import Recipe, Reconstruction, Stream
+from harken.training.trainer import Trainer, seed_torch
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from harken.audio import Samples
 from harken.detection.detector import Detector
-from harken.detection.model import Timing
 from harken.errors import LabelError, suggestion
 from harken.events import Event, Scores
 from harken.files import replacing
@@ -20,12 +19,13 @@ from harken.metrics.corpus import build_corpus
 from harken.metrics.evaluation import ALL_METRICS, Protocol, challenge_classes, evaluate_corpus
 from harken.metrics.result import Evaluation
 from harken.metrics.tally import Metric
+from harken.model.timing import Timing
 from harken.postprocess.cleaning import cleaned
 from harken.terminal import tracked
-from harken.training.examples import fit
-from harken.training.mixing import SceneMixer
-from harken.training.recipe import Figure
-from harken.training.store import Decoded
+from harken.training.data.audio_cache import Decoded
+from harken.training.data.crops import fit
+from harken.training.data.scenes import SceneMixer
+from harken.training.recipe.settings import Figure
 
 log = logging.getLogger(__name__)
 

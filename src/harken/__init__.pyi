@@ -1,0 +1,15 @@
+from .api.detection import detect as detect
+from .api.detectors import load as load
+from .api.ensembles import ensemble as ensemble
+from .api.evaluation import evaluate as evaluate
+from .api.evaluation import tune as tune
+from .api.importing import import_checkpoint as import_checkpoint
+from .api.training import train as train
+from .api.viewing import view as view
+from .detection.detector import Detector as Detector
+from .errors import HarkenError as HarkenError
+from .events import Event as Event
+from .events import Onset as Onset
+from .events import Scores as Scores
+from .metrics.result import Evaluation as Evaluation
+from .model.registry import EXAMPLE as EXAMPLE

@@ -1,0 +1,1 @@
+"""Detecting in many recordings: jobs, result folders and Ray."""

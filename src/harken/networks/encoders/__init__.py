@@ -1,0 +1,1 @@
+"""Pre-trained encoders, one file for each family."""

@@ -1,0 +1,1 @@
+"""Recipes: their settings, their files and the built-in ones."""
