@@ -1,4 +1,8 @@
-"""The errors that harken raises for bad input. Each message is one line that names the file and the cause."""
+"""The errors that harken raises for bad input.
+
+Each message is one line that names the file and the cause. It names an option as a keyword in
+backticks, such as `label_column=NAME`, which the command line shows as its flag.
+"""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -19,6 +23,10 @@ class AudioError(HarkenError):
 
 class LabelError(HarkenError):
     """Labels, durations or scores cannot be read, or do not fit together."""
+
+
+class OutputError(HarkenError):
+    """A file cannot be written without losing something."""
 
 
 class ModelError(HarkenError):

@@ -3,13 +3,20 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.signedinteger[Any]]
+
+
+class Band(NamedTuple):
+    """Frequency bounds in Hz."""
+
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +27,24 @@ class Event:
     onset: float
     offset: float
     confidence: float = 1.0
+    band: Band | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.onset < self.offset < math.inf:
             raise ValueError(f"expected 0 <= onset < offset, got {self.onset} and {self.offset}")
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    """Seconds of a recording in which every sound of a class is marked, so that the rest is absent.
+
+    A rejected candidate is such a span, with no event in it.
+    """
+
+    start: float
+    end: float
+    # None stands for every class.
+    label: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from harken.detection.engines.onnx import OnnxEngine
 from harken.model.description import Description
 from harken.model.timing import Timing
 from harken.networks.settings import Fusion, MatSedSettings
-from harken.networks.trainable import Pass
+from harken.networks.trainable import ForwardOptions
 
 RATE = 32_000
 AUDIO = np.random.default_rng(0).normal(0, 0.1, 4 * RATE).astype(np.float32)
@@ -53,7 +53,7 @@ def test_the_published_17_windows_thin_to_two():
 @pytest.mark.parametrize("window", [0.4, 0.62, 1.0, 1.16])
 def test_thinned_windows_leave_no_gap(kind, window):
     network = tiny_network(kind, fusion=Fusion(window=window, step=0.1)).eval()
-    how = Pass(
+    how = ForwardOptions(
         network.settings.fusion, local_starts=torch.tensor(network.settings.fewest_starts(kind))
     )
     mel = network.prepare(torch.randn(1, 200 * network.encoder.front_end.hop))

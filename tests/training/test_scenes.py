@@ -10,7 +10,7 @@ from harken.model.timing import Timing
 from harken.training.data import acoustics
 from harken.training.data.audio_cache import decode_all
 from harken.training.data.scenes import SceneMixer
-from harken.training.recipe.settings import Scenes
+from harken.training.recipe.scenes import Scenes
 
 RATE = 16_000
 

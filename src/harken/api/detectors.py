@@ -4,6 +4,7 @@ from harken.api.arguments import Device, EngineName, Location, check_choice, che
 from harken.api.models import model_folder
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import OnnxEngine
+from harken.detection.options import DetectorOptions, EventOptions, RunOptions
 from harken.errors import ModelError, UsageError, needs_train_extra
 from harken.model.folder import GRAPH_FILE, WEIGHTS_FILE, member_folders, read_description
 from harken.model.registry import DEFAULT_MODEL
@@ -40,3 +41,10 @@ def load(
     with needs_train_extra("The torch engine"):
         from harken.detection.engines.torch import open_engine
     return Detector.of(open_engine(folder, description, device, threads), description)
+
+
+def open_detector(model: Location | Detector, options: DetectorOptions) -> Detector:
+    """A model, or a detector that is already open, set up as a command's options say."""
+    if not isinstance(model, Detector):
+        model = load(model, **options.keywords(RunOptions))
+    return model.using(**options.keywords(EventOptions))

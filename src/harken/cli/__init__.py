@@ -1,8 +1,10 @@
 """The command line. Results go to standard output, and everything else to standard error."""
 
 import io
+import keyword
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +15,9 @@ from cyclopts import App, CycloptsError, Parameter
 from harken.errors import HarkenError, UsageError
 
 log = logging.getLogger("harken")
+
+# How the library's messages name an option.
+_KEYWORD = re.compile(r"`(?P<name>[a-z_]+)=(?P<value>[^`]*)`")
 
 
 def _version() -> str:
@@ -30,31 +35,46 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-# Named by import path, so that a command's module loads only when it is called.
-app.command("harken.cli.detect:detect", name="detect", help="List the sound events in recordings.")
-app.command(
-    "harken.cli.view:view", name="view", help="Write a recording's timeline as a page or a picture."
-)
-app.command("harken.cli.info:info", name="info", help="List the named models, or describe one.")
-app.command("harken.cli.train:train", name="train", help="Train a detector.")
-app.command(
-    "harken.cli.evaluate:evaluate",
-    name="evaluate",
-    help="Score a model, score files or detections.",
-)
-app.command(
-    "harken.cli.tune:tune",
-    name="tune",
-    help="Fit a model's filters and thresholds to labelled audio.",
-)
-app.command("harken.cli.ensemble:ensemble", name="ensemble", help="Join models into one.")
-app.command("harken.cli.import_:import_", name="import", help="Convert a published checkpoint.")
+_COMMANDS = {
+    "detect": "List the sound events in recordings.",
+    "view": "Write a recording's timeline as a page or a picture.",
+    "report": "Count the events of each class by the clock, as a table, a picture or a page.",
+    "clips": "Cut each event out as an audio file.",
+    "find": "List the sounds that are like a few marked ones.",
+    "review": "Check candidates in a browser, and save them as labels.",
+    "info": "List the named models, or describe one.",
+    "train": "Train a detector.",
+    "evaluate": "Score a model, score files or detections.",
+    "tune": "Fit a model's filters and thresholds to labelled audio.",
+    "ensemble": "Join models into one.",
+    "import": "Convert a published checkpoint.",
+}
+for _name, _help in _COMMANDS.items():
+    _module = f"{_name}_" if keyword.iskeyword(_name) else _name
+    # Named by import path, so that a command's module loads only when it is called.
+    app.command(f"harken.cli.{_module}:{_module}", name=_name, help=_help)
 
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, as a progress bar swaps the stream to keep itself below the messages.
-        print(" ".join(record.getMessage().splitlines()), file=sys.stderr, flush=True)
+        line = " ".join(record.getMessage().splitlines())
+        print(_KEYWORD.sub(_as_flag, line), file=sys.stderr, flush=True)
+
+
+def _as_flag(match: re.Match[str]) -> str:
+    flag = "--" + match["name"].replace("_", "-")
+    return flag if match["value"] in ("", "True") else f"{flag} {match['value']}"
+
+
+def _usage_problem(error: CycloptsError) -> str:
+    from pydantic import ValidationError
+
+    from harken.settings import explain_option
+
+    if isinstance(error.__cause__, ValidationError):
+        return explain_option(error.__cause__)
+    return str(error)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
@@ -68,7 +88,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
             print_error=False,
         )
         sys.stdout.flush()
-    except (CycloptsError, UsageError) as error:
+    except CycloptsError as error:
+        log.error("harken: %s", _usage_problem(error))
+        return 2
+    except UsageError as error:
         log.error("harken: %s", error)
         return 2
     except BrokenPipeError:

@@ -7,7 +7,7 @@ from pydantic import PositiveFloat
 
 from harken.events import Event
 from harken.labels.delimited import Row
-from harken.settings import Settings
+from harken.settings import Options
 
 # Stands for the recording in a file that names none, such as Audacity's.
 UNNAMED = ""
@@ -15,15 +15,17 @@ UNNAMED = ""
 NAMELESS_CLASS = "event"
 
 
-class LabelOptions(Settings):
+class LabelOptions(Options):
     """Answers to what a label file can leave open."""
 
-    # The column that holds the class, where several could.
     label_column: str | None = None
-    # Seconds given to a label that has no length, half on each side of its time.
+    """The column that holds the class, where several could."""
+
     point_width: PositiveFloat | None = None
-    # Whose annotation to take, where a Label Studio task has several.
+    """Seconds to give a label that has no length, half on each side of its time."""
+
     annotator: str | None = None
+    """Whose annotation to take, where a Label Studio task has several."""
 
 
 class DetectionOptions(LabelOptions):

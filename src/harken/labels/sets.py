@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from harken.audio import find_recordings, is_audio_name, recording_id
 from harken.errors import LabelError, some_of
-from harken.events import Event
+from harken.events import Checked, Event
 from harken.labels.contents import LabelOptions, Labels
 from harken.labels.reading import read_labels
 
@@ -30,6 +30,8 @@ class Recording:
     bands: tuple[tuple[float, float], ...] = ()
     # The classes that were looked for, or None for all of them.
     annotated: frozenset[str] | None = None
+    # Where it was checked, or None for everywhere. Outside these and its events, nothing is known.
+    checked: tuple[Checked, ...] | None = None
 
     @property
     def classes(self) -> set[str]:

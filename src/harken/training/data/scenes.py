@@ -14,7 +14,7 @@ from harken.model.timing import Timing
 from harken.training.data import acoustics
 from harken.training.data.audio_cache import Decoded
 from harken.training.data.crops import Example, fit, play_at
-from harken.training.recipe.settings import Scenes
+from harken.training.recipe.scenes import Scenes
 
 log = logging.getLogger(__name__)
 

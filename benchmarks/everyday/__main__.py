@@ -14,10 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import debian_audio
-import robustness
-
 import harken
+from benchmarks.everyday import debian_audio, robustness
 from harken.cli import run
 from harken.model.folder import DESCRIPTION_FILE, GRAPH_FILE, read_description
 from harken.model.registry import BUNDLED
