@@ -1,11 +1,23 @@
 """Any recording as a stream of mono float32 blocks at one sample rate."""
 
-from harken.audio.decoding import RawFormat, Samples, duration, stated_duration
+from harken.audio.decoding import (
+    Encoding,
+    Header,
+    RawFormat,
+    Samples,
+    duration,
+    read_header,
+    stated_duration,
+)
+from harken.audio.excerpts import Excerpt, read_excerpt
 from harken.audio.mono import Audio, Mono, from_blocks, from_pipe, open_mono, stream
 from harken.audio.names import find_recordings, is_audio_name, recording_id
 
 __all__ = [
     "Audio",
+    "Encoding",
+    "Excerpt",
+    "Header",
     "Mono",
     "RawFormat",
     "Samples",
@@ -15,6 +27,8 @@ __all__ = [
     "from_pipe",
     "is_audio_name",
     "open_mono",
+    "read_excerpt",
+    "read_header",
     "recording_id",
     "stated_duration",
     "stream",

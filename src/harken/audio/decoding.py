@@ -71,10 +71,23 @@ def decode_pipe(pipe: io.FileIO, name: str, raw: RawFormat | None) -> Pieces:
         yield from _decode(container, Inspector(name, salvage=True), None)
 
 
-def duration(path: Path) -> float:
+@dataclass(frozen=True)
+class Header:
+    rate: int
+    channels: int
+    seconds: float
+
+
+def read_header(path: Path) -> Header:
+    with _open_file(path) as file, _open_container(file, str(path), _probing(path)) as container:
+        track = container.streams.audio[0]
+        return Header(track.rate, track.channels, (container.duration or 0) / av.time_base)
+
+
+def duration(path: Path, salvage: bool = False) -> float:
     """A recording's length in seconds, by counting its samples: headers only estimate it in some formats."""
     counts: dict[int, int] = {}
-    for rate, piece in decode_file(path):
+    for rate, piece in decode_file(path, salvage):
         counts[rate] = counts.get(rate, 0) + len(piece)
     return sum(count / rate for rate, count in counts.items())
 

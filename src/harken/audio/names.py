@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harken.files import find_files
+from harken.listing import find_files
 
 AUDIO_SUFFIXES = frozenset(
     {
