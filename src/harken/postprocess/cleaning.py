@@ -8,7 +8,11 @@ import numpy as np
 
 from harken.events import Floats, Scores
 from harken.postprocess.filters import RankFilter
+from harken.postprocess.hysteresis import Hysteresis
 from harken.postprocess.settings import Rule
+
+# For boxes whose rule gives neither limit on a gap's depth.
+_USUAL_MERGE_RATIO = 2.0
 
 
 def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iterator[Floats]:
@@ -16,24 +20,17 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
 
     `frame` is a frame's length in seconds.
     """
-    columns_by_rule: dict[Rule, list[int]] = defaultdict(list)
-    for column, rule in enumerate(rules):
-        columns_by_rule[rule].append(column)
-    # Classes that differ only in their thresholds are cleaned together.
-    shared: dict[Rule, list[int]] = defaultdict(list)
-    for rule, columns in columns_by_rule.items():
-        shared[rule.model_copy(update={"threshold": 0})] += columns
-    groups = [(columns, _cleaner(rule, frame)) for rule, columns in shared.items()]
-    waiting: list[Floats] = [np.empty((0, len(columns)), np.float32) for columns, _ in groups]
+    groups = [_Group(columns, _steps(rule, frame)) for rule, columns in _shared(rules).items()]
 
     def advance(block: Floats, last: bool) -> Iterator[Floats]:
-        for index, (columns, cleaner) in enumerate(groups):
-            waiting[index] = np.concatenate([waiting[index], cleaner.feed(block[:, columns], last)])
-        if ready := min(len(frames) for frames in waiting):
-            cleaned = np.empty((ready, len(rules)), waiting[0].dtype)
-            for index, (columns, _) in enumerate(groups):
-                cleaned[:, columns], waiting[index] = waiting[index][:ready], waiting[index][ready:]
-            yield cleaned
+        for group in groups:
+            group.feed(block, last)
+        ready = min(len(group.settled) for group in groups)
+        if ready:
+            values = np.empty((ready, len(rules)), groups[0].settled.dtype)
+            for group in groups:
+                values[:, group.columns] = group.take(ready)
+            yield values
 
     for block in blocks:
         yield from advance(block, last=False)
@@ -43,23 +40,60 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
 def cleaned(scores: Scores, rules: Sequence[Rule]) -> Scores:
     """The same for a whole recording's scores."""
     frame = float(scores.times[1] - scores.times[0])
-    return Scores(
-        np.concatenate(list(clean([scores.values], rules, frame))), scores.times, scores.classes
-    )
+    values = np.concatenate(list(clean([scores.values], rules, frame)))
+    return Scores(values, scores.times, scores.classes)
 
 
-class _Cleaner(Protocol):
-    def feed(self, frames: Floats, last: bool) -> Floats: ...
+class _Step(Protocol):
+    def feed(self, frames: Floats, last: bool) -> Floats:
+        """Take the next (frames, classes), and return those that are settled."""
 
 
-def _cleaner(rule: Rule, frame: float) -> _Cleaner:
+class _Group:
+    """Classes that are cleaned together, and their frames that wait for the other classes."""
+
+    def __init__(self, columns: list[int], steps: list[_Step]) -> None:
+        self.columns = columns
+        self.settled: Floats = np.empty((0, len(columns)), np.float32)
+        self._steps = steps
+
+    def feed(self, block: Floats, last: bool) -> None:
+        frames = block[:, self.columns]
+        for step in self._steps:
+            frames = step.feed(frames, last)
+        self.settled = np.concatenate([self.settled, frames])
+
+    def take(self, count: int) -> Floats:
+        taken = self.settled[:count]
+        self.settled = self.settled[count:]
+        return taken
+
+
+def _shared(rules: Sequence[Rule]) -> dict[Rule, list[int]]:
+    """The columns of each distinct rule. Thresholds play no part in cleaning."""
+    # Copying a rule is slow, and there may be thousands of columns with a few rules.
+    without_threshold = {rule: rule.model_copy(update={"threshold": 0}) for rule in set(rules)}
+    columns: dict[Rule, list[int]] = defaultdict(list)
+    for column, rule in enumerate(rules):
+        columns[without_threshold[rule]].append(column)
+    return columns
+
+
+def _steps(rule: Rule, frame: float) -> list[_Step]:
+    def frames(seconds: float) -> int:
+        return max(1, round(seconds / frame))
+
+    if rule.method == "none":
+        return []
     if rule.method == "boxes":
         from harken.postprocess.boxes import Boxes  # Numba takes a third of a second to load.
 
-        ratio = rule.merge_ratio or (None if rule.merge_difference else 2.0)
-        half, longest = (
-            max(1, round(seconds / frame)) for seconds in (rule.length / 2, rule.longest)
-        )
-        return Boxes(half, rule.merge_difference, ratio, longest)
-    length = 1 if rule.method == "none" else max(1, round(rule.length / frame))
-    return RankFilter(length, maximum=rule.method == "maximum")
+        ratio = rule.merge_ratio
+        if ratio is None and rule.merge_difference is None:
+            ratio = _USUAL_MERGE_RATIO
+        return [Boxes(frames(rule.length / 2), rule.merge_difference, ratio, frames(rule.longest))]
+    steps: list[_Step] = [RankFilter(frames(rule.length), maximum=rule.method == "maximum")]
+    if rule.method == "hysteresis":
+        gap = round(rule.gap / frame)
+        steps.append(Hysteresis(rule.low, gap, frames(rule.longest), rule.calibration, frame))
+    return steps

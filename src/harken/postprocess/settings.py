@@ -1,60 +1,109 @@
 """How a model's scores are cleaned and cut into events."""
 
 from collections.abc import Collection
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, SerializerFunctionWrapHandler, model_serializer
 
 from harken.settings import Fraction, Settings
 
-Method = Literal["none", "median", "maximum", "boxes"]
+Method = Literal["none", "median", "maximum", "boxes", "hysteresis"]
 METHODS: tuple[Method, ...] = get_args(Method)
 LONGEST_FILTER = 60.0
+
+_HYSTERESIS_FIELDS = ("low", "gap", "calibration")
+
+
+class Calibration(Settings):
+    """A logistic regression from an event's scores to the chance that it is right."""
+
+    bias: float = 0.0
+    """The constant term, in log odds."""
+    peak: float = 1.0
+    """The weight of the logit of the event's highest score."""
+    mean: float = 0.0
+    """The weight of the logit of the mean of its scores above `low`."""
+    duration: float = 0.0
+    """The weight of the natural logarithm of its seconds above `low`."""
 
 
 class Rule(Settings):
     """One class's post-processing."""
 
     method: Method = "median"
-    # The filter's length in seconds.
+    """A median or maximum filter, bounding boxes, two thresholds (`hysteresis`), or `none`."""
     length: float = Field(default=0.32, gt=0, le=LONGEST_FILTER)
+    """The filter's length in seconds. `hysteresis` starts with a median filter of this length."""
     threshold: Fraction = 0.5
-    # For boxes. A gap is closed if the scores dip there by less than this difference and this ratio, unless the box
-    # would then last longer than `longest` seconds. With neither limit given, the ratio is 2.
+    """The score, from 0 to 1, that a frame must exceed. With `boxes` and `hysteresis`, it is the
+    confidence that a whole event must exceed."""
     merge_difference: PositiveFloat | None = None
+    """For `boxes`: a gap is closed only if the score dips there by less than this."""
     merge_ratio: PositiveFloat | None = None
+    """For `boxes`: a gap is closed only if the score dips there by less than this factor. It is 2
+    if neither limit is given."""
     longest: float = Field(default=60.0, gt=0, le=3600)
+    """The most seconds that a stream waits for an event to end. No box is longer. A `hysteresis`
+    event may be, and gets its confidence from this much of its start."""
+    low: Fraction = 0.2
+    """For `hysteresis`: an event runs while the score, from 0 to 1, is above this."""
+    gap: float = Field(default=0.0, ge=0, le=LONGEST_FILTER)
+    """For `hysteresis`: gaps of up to this many seconds are closed."""
+    calibration: Calibration | None = None
+    """For `hysteresis`: how an event's confidence follows from its scores. Left out, it is their
+    peak."""
+
+    @property
+    def needs_format_2(self) -> bool:
+        """Whether it holds anything that format 1 of a model or recipe has no place for."""
+        if self.method == "hysteresis":
+            return True
+        fields = Rule.model_fields
+        return any(getattr(self, name) != fields[name].default for name in _HYSTERESIS_FIELDS)
+
+    @model_serializer(mode="wrap")
+    def _in_oldest_format(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        stored: dict[str, Any] = serialise(self)
+        if not self.needs_format_2:
+            for name in _HYSTERESIS_FIELDS:
+                stored.pop(name, None)
+        return stored
 
 
 class Postprocessing(Settings):
-    # Multiply frame scores by their window's clip score, which damps classes that are never confident there.
+    """The rules of all of a model's classes."""
+
     weak_mask: bool = False
+    """Multiply frame scores by their window's clip score, which damps classes that are never
+    confident there."""
     default: Rule = Rule()
+    """The rule of each class that has none of its own."""
     classes: dict[str, Rule] = Field(default_factory=dict)
+    """Rules by class name."""
+
+    @property
+    def needs_format_2(self) -> bool:
+        return any(rule.needs_format_2 for rule in (self.default, *self.classes.values()))
 
     def rule(self, label: str) -> Rule:
         return self.classes.get(label, self.default)
 
     def for_classes(self, labels: Collection[str]) -> "Postprocessing":
-        return self.model_copy(
-            update={
-                "classes": {label: rule for label, rule in self.classes.items() if label in labels}
-            }
-        )
+        """The same without the rules of other classes."""
+        kept = {label: rule for label, rule in self.classes.items() if label in labels}
+        return self.model_copy(update={"classes": kept})
 
     def overridden(
         self, method: Method | None = None, threshold: float | None = None
     ) -> "Postprocessing":
-        """The same with one method or one threshold for every class. The method `none` drops the mask too."""
-        changes = {
-            key: value
-            for key, value in [("method", method), ("threshold", threshold)]
-            if value is not None
-        }
-        return Postprocessing(
-            weak_mask=self.weak_mask and method != "none",
-            default=Rule.model_validate(self.default.model_dump() | changes),
-            classes={
-                label: rule.model_copy(update=changes) for label, rule in self.classes.items()
-            },
-        )
+        """The same with one method or threshold for every class. `none` drops the mask too."""
+        changes: dict[str, Any] = {}
+        if method is not None:
+            changes["method"] = method
+        if threshold is not None:
+            changes["threshold"] = threshold
+        # Validating one rule checks the changes for all.
+        default = Rule.model_validate(self.default.model_dump() | changes)
+        classes = {label: rule.model_copy(update=changes) for label, rule in self.classes.items()}
+        weak_mask = self.weak_mask and method != "none"
+        return Postprocessing(weak_mask=weak_mask, default=default, classes=classes)
