@@ -1,0 +1,21 @@
+"""Compiling inner loops with Numba, which takes a third of a second to import."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function at its first call. It runs without the interpreter's lock.
+
+    Numba keeps the machine code beside the source, or else in the user's cache folder. Where it can
+    write to neither, each process compiles anew. A shared temporary folder is no way out, because
+    Numba would run whatever another user had put there.
+    """
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True))
+    except RuntimeError:  # Numba has no narrower error for a cache that has no place.
+        return cast(Function, numba.njit(function, nogil=True))
