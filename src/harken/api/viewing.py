@@ -57,7 +57,7 @@ def view(
 
         plot_timeline(timeline, target)
     else:
-        from harken.reporting.page import write_page
+        from harken.reporting.page.old import write_page
 
         write_page(timeline, target)
     return target

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from harken.files import replacing
 from harken.metrics.psds import MOST_FALSE_PER_HOUR, Roc
 from harken.metrics.result import HEADLINES, Evaluation
-from harken.reporting.page import COLOURS, PALETTE
+from harken.reporting.page.old import COLOURS, PALETTE
 from harken.reporting.tables import printable
 from harken.reporting.timeline import SIGNATURE, Bytes, Timeline
 

@@ -1,77 +1,74 @@
-"""A timeline as one HTML file that needs nothing else."""
+"""Pages that are one HTML file, and need nothing else.
+
+A page's folder holds `body.html`, `style.css`, `main.js` and any other JavaScript modules. They
+import each other as "page/NAME.js", and the modules of this folder as "shared/NAME.js".
+"""
 
 import base64
-import io
+import html
 import json
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
+_SHARED = Path(__file__).parent
+_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; "
+    "img-src data: blob:; media-src data: blob:; base-uri 'none'; form-action 'none'"
+)
+_TEMPLATE = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="generator" content="harken">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<link rel="icon" href="data:,">
+<title>{title}</title>
+<style>
+{style}</style>
+</head>
+<body>
+{body}<script id="data" type="application/json">{data}</script>
+<script type="importmap">{modules}</script>
+<script type="module">import "page/main.js";</script>
+</body>
+</html>
+"""
 
-from harken.files import replacing
-from harken.reporting.timeline import Bytes, Timeline
 
-_PARTS = Path(__file__).parent
-_TILE_COLUMNS = 4096
-# From silence to the loudest sound.
-_INKS = ((13, 16, 33), (52, 36, 110), (150, 50, 120), (238, 110, 70), (253, 235, 170))
-PALETTE = np.stack(
-    [
-        np.interp(np.arange(256), np.linspace(0, 255, len(_INKS)), ink)
-        for ink in zip(*_INKS, strict=True)
-    ],
-    axis=1,
-).astype(np.uint8)
-COLOURS = ("#2f6fd0", "#d9622b", "#23926a", "#b0479b", "#b58a00", "#1598b0", "#cf4156", "#6d5bd0")
+def offline_page(folder: Path, title: str, data: object, *, calls_server: bool = False) -> str:
+    """The HTML of the page in `folder`. Its scripts get `data`, which is anything that JSON holds.
 
-
-def write_page(timeline: Timeline, path: Path) -> None:
-    data = {
-        "name": timeline.name,
-        "duration": timeline.duration,
-        "frame": timeline.frame,
-        "column": timeline.column,
-        "highest": timeline.highest_frequency,
-        "slowed": timeline.slowed,
-        "hidden": timeline.hidden_lanes,
-        "hasReference": timeline.has_reference,
-        "lanes": [
-            {
-                "label": lane.label,
-                "colour": COLOURS[index % len(COLOURS)],
-                "threshold": lane.threshold,
-                "scores": _text(lane.scores.tobytes()),
-                "events": [
-                    [round(each.onset, 6), round(each.offset, 6), round(each.confidence, 3)]
-                    for each in lane.events
-                ],
-                "reference": [[each.onset, each.offset] for each in lane.reference],
-            }
-            for index, lane in enumerate(timeline.lanes)
-        ],
-        "tiles": [
-            _tile(timeline.spectrogram[:, start : start + _TILE_COLUMNS])
-            for start in range(0, timeline.spectrogram.shape[1], _TILE_COLUMNS)
-        ],
-        "audio": _text(timeline.mp3),
-    }
-    page, style, script = (
-        (_PARTS / name).read_text(encoding="utf-8") for name in ("page.html", "page.css", "page.js")
-    )
-    before, after = page.replace("/*style*/", style).replace("/*script*/", script).split("/*data*/")
-    with replacing(path) as draft:
+    The page can reach no address, except with `calls_server` the one that it came from.
+    """
+    modules = _modules(_SHARED, "shared") | _modules(folder, "page")
+    return _TEMPLATE.format(
+        policy=f"{_POLICY}; connect-src 'self'" if calls_server else _POLICY,
+        # A file's name may hold bytes that are not UTF-8.
+        title=html.escape(title).encode(errors="replace").decode(),
+        style=_read(_SHARED / "base.css") + _read(folder / "style.css"),
+        body=_read(folder / "body.html"),
         # With no "<" in the data, no name can end its script element.
-        draft.write_text(
-            before + json.dumps(data, separators=(",", ":")).replace("<", "\\u003c") + after,
-            encoding="utf-8",
-        )
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        modules=json.dumps({"imports": modules}),
+    )
 
 
-def _tile(levels: Bytes) -> str:
-    file = io.BytesIO()
-    Image.fromarray(PALETTE[levels[::-1]]).save(file, "JPEG", quality=75)
-    return f"data:image/jpeg;base64,{_text(file.getvalue())}"
+def base64_text(content: bytes) -> str:
+    """Bytes as text for a page's data, which `bytesOf` in page.js turns back."""
+    return base64.b64encode(content).decode()
 
 
-def _text(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+def data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64_text(content)}"
+
+
+def _modules(folder: Path, prefix: str) -> dict[str, str]:
+    return {
+        f"{prefix}/{path.name}": data_url("text/javascript", path.read_bytes())
+        for path in sorted(folder.glob("*.js"))
+    }
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")

@@ -1,0 +1,91 @@
+"""Spectrograms for people to look at."""
+
+import io
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from PIL import Image
+
+from harken.audio import Samples
+from harken.reporting.palette import SPECTROGRAM_COLOURS
+
+# Values from 0 to 255.
+Levels = NDArray[np.uint8]
+
+_RANGE_DECIBELS = 70
+# A recording that never gets this loud is drawn dark, and not as magnified noise.
+_QUIETEST_PEAK_DECIBELS = -40
+_SILENCE = 1e-7
+
+
+class Spectrogram:
+    """Takes blocks of samples, and gives (rows, columns) levels, from low to high frequencies.
+
+    Frequency rises with the square of the row, which leaves room for low sounds. A column holds the
+    loudest of what it covers, so that a click stays visible however long the recording is.
+    """
+
+    def __init__(self, fft_size: int, hop: int, rows: int, most_columns: int) -> None:
+        self._hop = hop
+        self._most_columns = most_columns
+        self._window = np.hanning(fft_size).astype(np.float32)
+        heights = np.linspace(0, 1, rows, endpoint=False)
+        self._first_bins = np.round(heights**2 * fft_size / 2).astype(int)
+        self._spectra_per_column = 1
+        # The padding puts each window's centre in the middle of its hop.
+        self._waiting = np.zeros(max(0, fft_size - hop) // 2, np.float32)
+        self._blocks: list[NDArray[np.float16]] = []  # Each is (columns, rows), in decibels.
+        self._columns = 0
+
+    @property
+    def column_samples(self) -> int:
+        return self._hop * self._spectra_per_column
+
+    def feed(self, block: Samples) -> None:
+        self._waiting = np.concatenate([self._waiting, block])
+        columns = (len(self._waiting) - len(self._window)) // self.column_samples
+        if columns > 0:
+            self._add(columns)
+        if self._columns > self._most_columns and self._columns % 2 == 0:
+            self._halve()
+
+    def finish(self) -> Levels:
+        self.feed(np.zeros(len(self._window) + 2 * self.column_samples, np.float32))
+        decibels = np.concatenate(self._blocks).T
+        floor = max(float(decibels.max()), _QUIETEST_PEAK_DECIBELS) - _RANGE_DECIBELS
+        above_floor = (decibels - floor).clip(0, _RANGE_DECIBELS)
+        return (above_floor * (255 / _RANGE_DECIBELS)).astype(np.uint8)
+
+    def _add(self, columns: int) -> None:
+        used = columns * self.column_samples
+        frames = sliding_window_view(self._waiting, len(self._window))[: used : self._hop]
+        spectra = np.abs(np.fft.rfft(frames * self._window))  # (frames, bins)
+        by_column = spectra.reshape(columns, self._spectra_per_column, -1).max(axis=1)
+        by_row = np.maximum.reduceat(by_column, self._first_bins, axis=1)  # (columns, rows)
+        self._blocks.append((20 * np.log10(by_row + _SILENCE)).astype(np.float16))
+        self._waiting = self._waiting[used:]
+        self._columns += columns
+
+    def _halve(self) -> None:
+        pairs = np.concatenate(self._blocks).reshape(-1, 2, len(self._first_bins))
+        self._blocks = [pairs.max(axis=1)]
+        self._spectra_per_column *= 2
+        self._columns //= 2
+
+
+def jpeg(levels: Levels, quality: int = 75) -> bytes:
+    """A spectrogram in colour, with its highest frequency at the top."""
+    file = io.BytesIO()
+    Image.fromarray(SPECTROGRAM_COLOURS[levels[::-1]]).save(file, "JPEG", quality=quality)
+    return file.getvalue()
+
+
+def thinned(levels: Levels, columns: int) -> tuple[Levels, int]:
+    """Leave under twice `columns` along the last axis, each the highest of a group.
+
+    Also returns the size of a group.
+    """
+    length = levels.shape[-1]
+    size = max(1, length // columns)
+    return np.maximum.reduceat(levels, np.arange(0, length, size), axis=-1), size
