@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from support.audio import tone, write_audio
@@ -53,6 +54,7 @@ def read(folder, text, name="yard.txt", **options):
 @pytest.mark.parametrize("layout", CLEAN)
 def test_files_as_people_save_them(layout, form, tmp_path):
     ((name, events),) = read(tmp_path, AS_SAVED[form](CLEAN[layout])).events.items()
+    events = [replace(event, band=None) for event in events]
     assert (name.removesuffix(".wav"), events) == ("yard", EVENTS)
 
 
@@ -76,7 +78,10 @@ def test_files_as_people_save_them(layout, form, tmp_path):
         (
             f"{RAVEN}\tBegin Path\tFile Offset (s)\tSpecies\n"
             "1\tv\t1\t2\t3\t0\t9\tC:\\x\\a.wav\t2\twren\n2\tv\t1\t612\t613.5\t0\t9\tC:\\x\\b.wav\t12\twren\n",
-            {"a.wav": [Event("wren", 2, 3)], "b.wav": [Event("wren", 12, 13.5)]},
+            {
+                "a.wav": [Event("wren", 2, 3, band=(0, 9))],
+                "b.wav": [Event("wren", 12, 13.5, band=(0, 9))],
+            },
         ),
     ],
 )
@@ -120,7 +125,6 @@ def test_weak_labels(tmp_path):
         ),
         ("Dear diary\n", "is not a label file"),
         ('[{"data": ', r"yard\.txt:1: is not valid JSON"),
-        ("1\t2\tdog\n".encode("utf-16"), "save it again as UTF-8"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_explained(text, message, tmp_path):
@@ -131,10 +135,7 @@ def test_what_is_ambiguous_or_wrong_is_explained(text, message, tmp_path):
 def test_the_label_column_can_be_named(tmp_path):
     text = f"{RAVEN}\tSpecies\tCall\n1\tv\t1\t2\t3\t9000\t12000\twren\tsong\n"
     labels = read(tmp_path, text, label_column="call")
-    assert (labels.events, labels.bands) == (
-        {"yard": [Event("song", 2, 3)]},
-        {"yard": [(9000, 12000)]},
-    )
+    assert labels.events == {"yard": [Event("song", 2, 3, band=(9000, 12000))]}
 
 
 def annotation(person, *labels, cancelled=False):

@@ -55,6 +55,11 @@ def test_what_is_written_reads_back(format, recordings, tmp_path_factory):
             name: [replace(each, label=re.sub("\t+", " ", each.label)) for each in found]
             for name, found in events.items()
         }
+    if format == "raven":
+        events = {
+            name: [replace(each, band=(0, 8000)) for each in found]
+            for name, found in events.items()
+        }
     assert read_labels(path, DetectionOptions()).events == events
 
 

@@ -1,11 +1,12 @@
 """What a label file holds, whatever its format."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from pydantic import PositiveFloat
 
-from harken.events import Event
+from harken.events import Band, Checked, Event
 from harken.labels.delimited import Row
 from harken.settings import Options
 
@@ -13,6 +14,8 @@ from harken.settings import Options
 UNNAMED = ""
 # The class of an event that was marked and not named.
 NAMELESS_CLASS = "event"
+
+Marked = Literal["all", "until-last", "only"]
 
 
 class LabelOptions(Options):
@@ -27,6 +30,13 @@ class LabelOptions(Options):
     annotator: str | None = None
     """Whose annotation to take, where a Label Studio task has several."""
 
+    marked: Marked | None = None
+    """How much of each recording was checked: all of it, up to the last mark of each class, or
+    only the marks. The rest is unknown, and not absent."""
+
+    confidences: Literal["soft", "ignore"] | None = None
+    """Whether a table's confidences are soft labels, or the scores of detections that were kept."""
+
 
 class DetectionOptions(LabelOptions):
     """For a file of detections, where Label Studio's predictions count before its annotations."""
@@ -39,8 +49,8 @@ class Labels:
     events: dict[str, list[Event]] = field(default_factory=dict)
     # Weak labels: the classes heard somewhere in a recording.
     tags: dict[str, set[str]] = field(default_factory=dict)
-    # The low and high frequency in Hz of each event that states them.
-    bands: dict[str, list[tuple[float, float]]] = field(default_factory=dict)
+    # Where each partly labelled recording was checked. The others were checked throughout.
+    checked: dict[str, list[Checked]] = field(default_factory=dict)
     repairs: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -80,5 +90,25 @@ class Labels:
             raise row.error(f"{where}: {cause}") from cause
 
     def add_band(self, name: str, low: float, high: float) -> None:
-        if 0 <= low < high:
-            self.bands.setdefault(name, []).append((low, high))
+        if 0 <= low < high and self.events.get(name):
+            self.events[name][-1] = replace(self.events[name][-1], band=Band(low, high))
+
+    def limit_to_marks(self, marked: Marked | None) -> None:
+        """Note how far each recording was checked, unless its labels say so themselves."""
+        if marked in (None, "all"):
+            return
+        for name, events in self.events.items():
+            spans = _until_last(events) if marked == "until-last" else []
+            self.checked.setdefault(name, spans)
+
+
+def _until_last(events: list[Event]) -> list[Checked]:
+    """Each class from the start to its own last mark.
+
+    Somebody who marks five sounds of each class stops early for a common class, and goes on for a
+    rare one. One span for all classes would call the rest of the common class absent.
+    """
+    ends: dict[str, float] = {}
+    for event in events:
+        ends[event.label] = max(event.offset, ends.get(event.label, 0))
+    return [Checked(0, end, label) for label, end in ends.items()]

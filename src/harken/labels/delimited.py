@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,8 +11,8 @@ from pathlib import Path
 from typing import Self
 
 from harken.errors import LabelError, some_of
+from harken.labels.text import read_text
 
-LARGEST_FILE = 1 << 30  # AudioSet's strong labels, the largest table in use, take 45 MB.
 SEPARATORS = "\t;,| "
 _SYNONYMS = {
     synonym: name
@@ -69,21 +68,6 @@ def parse_number(text: str) -> float | None:
     except ValueError:
         return None
     return value if math.isfinite(value) and "_" not in text else None
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise LabelError(f"{path}: is larger than the limit of {LARGEST_FILE >> 30} GiB")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as cause:
-        raise LabelError(f"{path}: {(cause.strerror or 'cannot be read').lower()}") from cause
-    except UnicodeDecodeError as cause:
-        raise LabelError(f"{path}: is not UTF-8 text; save it again as UTF-8") from cause
-    if "\0" in text:
-        raise LabelError(f"{path}: is not UTF-8 text; save it again as UTF-8")
-    # One spelling for each accented letter, or a class typed on two computers would be two classes.
-    return unicodedata.normalize("NFC", text)
 
 
 def column_name(cell: str) -> str:

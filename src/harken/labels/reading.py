@@ -8,12 +8,13 @@ from pathlib import Path
 from harken.audio import is_audio_name, recording_id
 from harken.errors import LabelError, some_of
 from harken.files import find_files
-from harken.labels.contents import UNNAMED, LabelOptions, Labels
-from harken.labels.delimited import Table, read_text
+from harken.labels.contents import UNNAMED, DetectionOptions, LabelOptions, Labels
+from harken.labels.delimited import Table
 from harken.labels.formats import dcase
 from harken.labels.formats.label_studio import read_label_studio
 from harken.labels.formats.lists import read_list
 from harken.labels.formats.raven import is_raven, read_raven
+from harken.labels.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,8 @@ def read_labels(path: Path, options: LabelOptions | None = None) -> Labels:
     labels = _read_folder(path, options) if path.is_dir() else Labels()
     if not path.is_dir():
         _absorb(labels, _read_file(path, options), namesake=_namesake(path.name))
+    if not isinstance(options, DetectionOptions):
+        labels.limit_to_marks(options.marked)
     for repair, count in labels.repairs.items():
         log.warning("%s: %d %s", path, count, repair)
     return labels
@@ -94,6 +97,6 @@ def _absorb(labels: Labels, contents: Labels, namesake: str, prefix: str = "") -
 
     labels.events.update({full(name): events for name, events in contents.events.items()})
     labels.tags.update({full(name): tags for name, tags in contents.tags.items()})
-    labels.bands.update({full(name): bands for name, bands in contents.bands.items()})
+    labels.checked.update({full(name): spans for name, spans in contents.checked.items()})
     labels.repairs.update(contents.repairs)
     return [full(name) for name in contents.names]

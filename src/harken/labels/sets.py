@@ -1,17 +1,16 @@
 """Sets: recordings together with what is known about them."""
 
-import functools
 import logging
-import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
-from harken.audio import find_recordings, is_audio_name, recording_id
+from harken.audio import find_recordings
 from harken.errors import LabelError, some_of
-from harken.events import Checked, Event
+from harken.events import Band, Checked, Event
+from harken.labels import naming
+from harken.labels.classes import folder_classes
 from harken.labels.contents import LabelOptions, Labels
 from harken.labels.reading import read_labels
 
@@ -20,14 +19,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Recording:
-    """`events` and `tags` are None where nobody has said, and empty where somebody found nothing."""
+    """`events` and `tags` are None where nobody has said, and empty where nothing was found."""
 
     name: str
     path: Path
     events: tuple[Event, ...] | None = None
     tags: frozenset[str] | None = None
-    # The frequency bounds in Hz of the events that state them.
-    bands: tuple[tuple[float, float], ...] = ()
     # The classes that were looked for, or None for all of them.
     annotated: frozenset[str] | None = None
     # Where it was checked, or None for everywhere. Outside these and its events, nothing is known.
@@ -37,21 +34,48 @@ class Recording:
     def classes(self) -> set[str]:
         return {event.label for event in self.events or ()} | set(self.tags or ())
 
+    @property
+    def bands(self) -> list[Band]:
+        return [event.band for event in self.events or () if event.band]
+
+    def renamed(self, classes: Mapping[str, str]) -> Self:
+        """The same recording, with new names for those of its classes that the mapping has."""
+
+        def new(label: str) -> str:
+            return classes.get(label, label)
+
+        recording = self
+        if self.events:
+            events = [replace(event, label=new(event.label)) for event in self.events]
+            recording = replace(recording, events=tuple(events))
+        if self.tags:
+            recording = replace(recording, tags=frozenset(map(new, self.tags)))
+        if self.annotated:
+            recording = replace(recording, annotated=frozenset(map(new, self.annotated)))
+        if self.checked:
+            spans = [replace(span, label=span.label and new(span.label)) for span in self.checked]
+            recording = replace(recording, checked=tuple(spans))
+        return recording
+
 
 def read_set(
     source: Path, audio: Path | None = None, options: LabelOptions | None = None
 ) -> list[Recording]:
-    """The recordings of a label file or folder. A folder's recordings that have no labels come as unlabelled."""
+    """The recordings of a label file or folder.
+
+    A folder's recordings that have no labels come as unlabelled.
+    """
     labels = read_labels(source, options)
     if not labels.names:
         raise LabelError(f"{source}: holds no labels")
-    paths = locate_audio(labels, source, audio)
+    paths = naming.locate_audio(labels.names, source, audio)
     if not paths:
-        places = " or ".join(map(str, _audio_folders(source, audio)))
+        places = " or ".join(map(str, naming.audio_folders(source, audio)))
         raise LabelError(
             f"{source}: none of its recordings, such as {labels.names[0]!r}, is in {places}"
         )
-    if missing := [name for name in labels.names if name not in paths]:
+    missing = [name for name in labels.names if name not in paths]
+    if missing:
         log.warning(
             "%s: skipping %d of %d recordings that have no audio: %s",
             source,
@@ -59,115 +83,67 @@ def read_set(
             len(labels.names),
             some_of(missing),
         )
-    recordings = [
-        Recording(
-            name, path, events=tuple(labels.events[name]), bands=tuple(labels.bands.get(name, ()))
-        )
-        if name in labels.events
-        else Recording(name, path, tags=frozenset(labels.tags[name]))
-        for name, path in paths.items()
-    ]
+    recordings = [labelled_recording(labels, name, path) for name, path in paths.items()]
     if source.is_dir() and audio is None:
-        labelled = set(paths.values())
-        if bare := [
-            recording for recording in read_unlabelled(source) if recording.path not in labelled
-        ]:
-            log.warning(
-                "%s: %d recordings have no label file, so nothing is known of them: %s",
-                source,
-                len(bare),
-                some_of(each.name for each in bare),
-            )
-        recordings += bare
+        recordings += _without_labels(source, labelled=set(paths.values()))
     return recordings
+
+
+def labelled_recording(labels: Labels, name: str, path: Path) -> Recording:
+    """What the labels say of one of their recordings, whose audio is at `path`."""
+    if name not in labels.events:
+        return Recording(name, path, tags=frozenset(labels.tags[name]))
+    checked = tuple(labels.checked[name]) if name in labels.checked else None
+    return Recording(name, path, events=tuple(labels.events[name]), checked=checked)
 
 
 def read_unlabelled(folder: Path) -> list[Recording]:
     if not folder.is_dir():
         raise LabelError(f"{folder}: no such folder")
-    recordings = [
-        Recording(path.relative_to(folder).as_posix(), path) for path in find_recordings(folder)
-    ]
+    recordings = _recordings_in(folder)
     if not recordings:
         raise LabelError(f"{folder}: holds no audio files")
     return recordings
 
 
 def read_clips(folder: Path) -> list[Recording]:
-    """Isolated sounds, each tagged with the name of the subfolder that it is in."""
+    """Isolated sounds, each tagged with the classes that its subfolder's name gives.
+
+    A negative, such as a clip in `noise/`, has no tags. One in `-dog/` says only that it is no dog.
+    """
     clips = read_unlabelled(folder)
-    if loose := [clip.name for clip in clips if "/" not in clip.name]:
+    loose = [clip.name for clip in clips if "/" not in clip.name]
+    if loose:
         raise LabelError(
-            f"{folder}: put each clip in a folder named after its class; {some_of(loose)} is in none"
+            f"{folder}: put each clip in a folder named after its class; "
+            f"{some_of(loose)} is in none"
         )
-    return [
-        Recording(clip.name, clip.path, tags=frozenset([clip.name.partition("/")[0]]))
-        for clip in clips
-    ]
+    return [_tagged_by_folder(clip) for clip in clips]
 
 
 def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dict[str, Path]:
-    """Each named recording's audio, in the first folder that has any: two sets may use the same file names."""
-
-    @functools.cache
-    def by_id(folder: Path) -> dict[str, list[Path]]:
-        return _by_id(sorted(folder.iterdir()) if folder.is_dir() else ())
-
-    @functools.cache
-    def anywhere(folder: Path) -> dict[str, list[Path]]:
-        return _by_id(find_recordings(folder) if folder.is_dir() else ())
-
-    def find(folder: Path, name: str) -> Path | None:
-        for spelling in _spellings(name):
-            path = folder / spelling
-            # The labels may leave the suffix out, or predate a conversion to another format.
-            matches = (
-                [path] if path.is_file() else by_id(path.parent).get(recording_id(path.name), [])
-            )
-            if len(matches) > 1:
-                raise LabelError(
-                    f"{source}: {name!r} could be {some_of(file.name for file in matches)}"
-                )
-            if matches:
-                return matches[0]
-        # An audio folder that was named apart may be arranged differently from the labels.
-        matches = anywhere(folder).get(recording_id(PurePosixPath(name).name), []) if audio else []
-        return matches[0] if len(matches) == 1 else None
-
-    for folder in _audio_folders(source, audio):
-        if found := {name: path for name in labels.names if (path := find(folder, name))}:
-            owners: dict[Path, str] = {}
-            for name, path in found.items():
-                if owners.setdefault(path, name) != name:
-                    raise LabelError(f"{source}: {owners[path]!r} and {name!r} both mean {path}")
-            return found
-    return {}
+    return naming.locate_audio(labels.names, source, audio)
 
 
-def _by_id(files: Iterable[Path]) -> dict[str, list[Path]]:
-    found = defaultdict(list)
-    for file in files:
-        if is_audio_name(file.name):
-            found[unicodedata.normalize("NFC", recording_id(file.name))].append(file)
-    return found
+def _recordings_in(folder: Path) -> list[Recording]:
+    return [
+        Recording(path.relative_to(folder).as_posix(), path) for path in find_recordings(folder)
+    ]
 
 
-def _audio_folders(source: Path, audio: Path | None) -> list[Path]:
-    return (
-        [audio]
-        if audio
-        else [source]
-        if source.is_dir()
-        else [source.with_suffix(""), source.parent]
-    )
+def _without_labels(folder: Path, labelled: set[Path]) -> list[Recording]:
+    bare = [recording for recording in _recordings_in(folder) if recording.path not in labelled]
+    if bare:
+        log.warning(
+            "%s: %d recordings have no label file, so nothing is known of them: %s",
+            folder,
+            len(bare),
+            some_of(recording.name for recording in bare),
+        )
+    return bare
 
 
-def _spellings(name: str) -> Iterator[str]:
-    """What a recording's file may be called, the exact name first."""
-    path = PurePosixPath(name.replace("\\", "/"))
-    yield str(path)
-    yield path.name
-    yield re.sub(r"^[0-9a-f]{8}-", "", path.name)  # Label Studio marks uploads so.
-    if audioset := re.fullmatch(r"(.{11})_(\d+)", name):  # A video's id, and milliseconds into it.
-        video, start = audioset[1], int(audioset[2]) / 1000
-        yield from (f"Y{name}", f"Y{video}_{start:.3f}_{start + 10:.3f}", f"Y{video}", video)
+def _tagged_by_folder(clip: Recording) -> Recording:
+    present, absent = folder_classes(clip.name.partition("/")[0])
+    annotated = frozenset(absent) if absent and not present else None
+    return replace(clip, tags=frozenset(present), annotated=annotated)

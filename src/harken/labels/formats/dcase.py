@@ -6,7 +6,8 @@ from pathlib import Path
 from harken.audio import is_audio_name
 from harken.errors import LabelError
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
-from harken.labels.delimited import Row, Table, column_name, read_text, split_line
+from harken.labels.delimited import Row, Table, column_name, split_line
+from harken.labels.text import read_text
 
 STRONG_COLUMNS, WEAK_COLUMNS = ("onset", "offset"), ("filename", "event_labels")
 # AudioSet's labels are machine ids. This file, if it lies beside them, gives their names.
