@@ -12,6 +12,8 @@ from support.models import write_energy_model
 
 from harken.cli import run
 
+pytest_plugins = ["support.browser", "support.selection"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -28,6 +30,8 @@ class Outcome(NamedTuple):
 
 @pytest.fixture
 def cli(capfd):
+    """Runs a command in this process."""
+
     def call(*arguments):
         capfd.readouterr()
         status = run([str(argument) for argument in arguments])

@@ -6,7 +6,8 @@ backticks, such as `label_column=NAME`, which the command line shows as its flag
 
 import difflib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 
 class HarkenError(ValueError):
@@ -45,9 +46,8 @@ def suggestion(name: str, choices: Iterable[str]) -> str:
     """A clause that offers the choices nearest to a mistyped name, or nothing if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(name.casefold(), by_folded, n=3)
-    return (
-        f"; did you mean {' or '.join(repr(by_folded[match]) for match in near)}?" if near else ""
-    )
+    offered = " or ".join(repr(by_folded[match]) for match in near)
+    return f"; did you mean {offered}?" if near else ""
 
 
 def some_of(names: Iterable[str]) -> str:
@@ -58,11 +58,24 @@ def some_of(names: Iterable[str]) -> str:
 
 
 @contextmanager
-def needs_train_extra(task: str) -> Iterator[None]:
-    """Explain a failed import of torch or its companions."""
+def needs_extra(extra: str, task: str) -> Iterator[None]:
+    """Explain a failed import of a package that only an extra installs."""
     try:
         yield
     except ModuleNotFoundError as cause:
         raise HarkenError(
-            f"{task} needs {cause.name}, from the 'train' extra: run pip install '.[train]' in harken's folder"
+            f"{task} needs {cause.name}, from the {extra!r} extra: "
+            f"run pip install '.[{extra}]' in harken's folder"
         ) from cause
+
+
+def needs_train_extra(task: str) -> AbstractContextManager[None]:
+    return needs_extra("train", task)
+
+
+def import_pandas() -> Any:
+    try:
+        import pandas
+    except ModuleNotFoundError as cause:
+        raise HarkenError("to_pandas() needs pandas: run pip install pandas") from cause
+    return pandas

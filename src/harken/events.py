@@ -1,12 +1,17 @@
-"""The two results of detection: frame scores, and the events that are cut from them."""
+"""What detection gives, and what labels say: events, frame scores and embeddings."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from harken.errors import import_pandas, some_of
+
+if TYPE_CHECKING:
+    import pandas
 
 Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.signedinteger[Any]]
@@ -19,7 +24,7 @@ class Band(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Event:
     """One sound, timed in seconds from the start of its recording."""
 
@@ -32,6 +37,28 @@ class Event:
     def __post_init__(self) -> None:
         if not 0 <= self.onset < self.offset < math.inf:
             raise ValueError(f"expected 0 <= onset < offset, got {self.onset} and {self.offset}")
+
+    def __repr__(self) -> str:
+        times = f"onset={round(self.onset, 6)}, offset={round(self.offset, 6)}"
+        band = f", band={self.band}" if self.band else ""
+        return f"Event({self.label!r}, {times}, confidence={self.confidence:.3g}{band})"
+
+
+class Events(list[Event]):
+    """One recording's events."""
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A table with the columns `onset`, `offset`, `event_label` and `confidence`."""
+        rows = [(event.onset, event.offset, event.label, event.confidence) for event in self]
+        types = {"onset": float, "offset": float, "event_label": str, "confidence": float}
+        return import_pandas().DataFrame(rows, columns=list(types)).astype(types)
+
+    def __repr__(self) -> str:
+        shown = 10
+        lines = [repr(event) for event in self[:shown]]
+        if len(self) > shown:
+            lines.append(f"... and {len(self) - shown} more")
+        return "[" + ",\n ".join(lines) + "]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,19 +76,19 @@ class Checked:
 
 @dataclass(frozen=True, slots=True)
 class Onset:
-    """A sound that has begun in live audio. The event that follows may start a little apart, or not come at all."""
+    """A sound that has begun in live audio. Its event may start a little apart, or not come."""
 
     label: str
     onset: float
     confidence: float
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Scores:
-    """How likely each class is in each frame. Frame `t` lasts from `times[t]` to `times[t + 1]` seconds."""
+    """How likely each class is in each frame, which lasts from `times[t]` to `times[t + 1]`."""
 
     values: Floats  # (frames, classes)
-    times: Floats  # (frames + 1,)
+    times: Floats  # (frames + 1,), in seconds
     classes: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -71,15 +98,65 @@ class Scores:
                 f"do not fit scores of shape {self.values.shape}"
             )
 
+    def __repr__(self) -> str:
+        frames = f"{len(self.values)} frames to {self.times[-1]:g} s"
+        return f"<Scores of {some_of(self.classes)} in {frames}>"
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A table with a row for each frame: `onset`, `offset`, and a column for each class."""
+        values = np.column_stack([self.times[:-1], self.times[1:], self.values])
+        return import_pandas().DataFrame(values, columns=["onset", "offset", *self.classes])
+
     @staticmethod
     def join(pieces: Sequence["Scores"]) -> "Scores":
         """Consecutive pieces of one recording's scores, as one."""
-        times = np.concatenate([pieces[0].times[:1], *(piece.times[1:] for piece in pieces)])
-        return Scores(np.concatenate([piece.values for piece in pieces]), times, pieces[0].classes)
+        values = np.concatenate([piece.values for piece in pieces])
+        return Scores(values, _joined_times(pieces), pieces[0].classes)
+
+
+class Embeddings(NamedTuple):
+    """A network's features for each frame, which lasts from `times[t]` to `times[t + 1]`."""
+
+    values: Floats  # (frames, width)
+    times: Floats  # (frames + 1,), in seconds
+
+    def __repr__(self) -> str:
+        frames, width = self.values.shape
+        return f"<Embeddings of width {width} in {frames} frames to {self.times[-1]:g} s>"
+
+    @staticmethod
+    def join(pieces: Sequence["Embeddings"]) -> "Embeddings":
+        values = np.concatenate([piece.values for piece in pieces])
+        return Embeddings(values, _joined_times(pieces))
+
+
+def _joined_times(pieces: Sequence[Scores | Embeddings]) -> Floats:
+    return np.concatenate([pieces[0].times[:1], *(piece.times[1:] for piece in pieces)])
 
 
 def in_time_order(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.onset, event.offset, event.label))
+
+
+def events_within(
+    events: Iterable[Event], start: float, length: float, speed: float = 1.0
+) -> list[Event]:
+    """What is left of the events in `length` seconds that are played from `start` at this speed."""
+    kept = []
+    for event in events:
+        onset = max(0, (event.onset - start) / speed)
+        offset = min(length, (event.offset - start) / speed)
+        if onset < offset:
+            kept.append(replace(event, onset=onset, offset=offset))
+    return kept
+
+
+class _Marked(NamedTuple):
+    """An event in a column of targets. Everything is in frames."""
+
+    offset: float
+    first: int
+    stop: int
 
 
 def frame_targets(
@@ -91,44 +168,28 @@ def frame_targets(
     nearest: bool = False,
     gap: int = 0,
 ) -> Floats:
-    """(frames, classes), with each event's confidence in the frames of `frame` seconds that it touches.
+    """(frames, classes), with each event's confidence in the frames that it touches.
 
-    With `nearest`, its ends go to the nearest frame edges instead. Two events of a class that do not touch are kept
-    at least `gap` frames apart.
+    A frame lasts `frame` seconds. With `nearest`, an event's ends go to the nearest frame edges.
+    Two events of a class that do not touch are kept at least `gap` frames apart.
     """
     targets = np.zeros((frames, len(classes)), np.float32)
-    latest: dict[
-        str, tuple[float, int, int]
-    ] = {}  # A class's last offset, and the frames of the event that has it.
+    latest: dict[str, _Marked] = {}
     for event in in_time_order(events):
         column = targets[:, classes.index(event.label)]
         # Rounded first, or 0.07 / 0.01 would spill into an eighth frame.
-        onset, offset = round(event.onset / frame, 6), round(event.offset / frame, 6)
-        first, stop = (
-            (round(onset), round(offset)) if nearest else (math.floor(onset), math.ceil(offset))
-        )
+        onset = round(event.onset / frame, 6)
+        offset = round(event.offset / frame, 6)
+        first = round(onset) if nearest else math.floor(onset)
+        stop = round(offset) if nearest else math.ceil(offset)
         stop = max(stop, first + 1)
-        ended, earlier_first, earlier_stop = latest.get(event.label, (-math.inf, 0, -gap))
-        if gap and ended < onset and first - earlier_stop < gap:
-            cut = max(earlier_first + 1, round((ended + onset - gap) / 2))
-            column[cut:earlier_stop] = 0
-            first = min(max(first, cut + gap), stop - 1)
+        earlier = latest.get(event.label)
+        if gap and earlier and earlier.offset < onset and first - earlier.stop < gap:
+            # The gap is centred on the pause, but leaves each event at least a frame.
+            gap_start = max(earlier.first + 1, round((earlier.offset + onset - gap) / 2))
+            column[gap_start : earlier.stop] = 0
+            first = min(max(first, gap_start + gap), stop - 1)
         np.maximum(column[first:stop], event.confidence, out=column[first:stop])
-        if offset > ended:
-            latest[event.label] = offset, first, stop
+        if earlier is None or offset > earlier.offset:
+            latest[event.label] = _Marked(offset, first, stop)
     return targets
-
-
-def events_within(
-    events: Iterable[Event], start: float, length: float, speed: float = 1.0
-) -> list[Event]:
-    """What is left of the events in `length` seconds that are played from `start` on, at this speed."""
-    moved = (
-        (event, max(0, (event.onset - start) / speed), min(length, (event.offset - start) / speed))
-        for event in events
-    )
-    return [
-        Event(event.label, onset, offset, event.confidence)
-        for event, onset, offset in moved
-        if onset < offset
-    ]

@@ -7,6 +7,6 @@ import pytest
 ROOT = Path(__file__).parents[2]
 CONFORMANCE = ROOT / "tests" / "conformance"
 SHARED = ROOT.parent / "shared"
-needs_shared = pytest.mark.skipif(
-    not SHARED.is_dir(), reason="other people's data, which is not in the repository"
-)
+
+NO_SHARED_DATA = "needs data that may not be in the repository"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED_DATA)

@@ -1,54 +1,63 @@
-"""The detector: audio in, scores and events out, in memory that does not grow with the recording."""
+"""The detector: a runner, which gives scores, and the rules that turn them into events."""
 
-import functools
-import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
-from harken.audio import Audio, Mono, Samples, from_blocks, open_mono
+from harken.audio import Audio, Mono, from_blocks, open_mono
 from harken.detection.engines.base import Engine
-from harken.detection.ensemble import aligned, finest
 from harken.detection.live import with_onsets
-from harken.detection.windows import Window, cut_windows, stitch
-from harken.errors import AudioError, ModelError, UsageError, suggestion
-from harken.events import Event, Floats, Onset, Scores, in_time_order
+from harken.detection.options import EventOptions
+from harken.detection.runner import NetworkRunner, Runner
+from harken.errors import UsageError, some_of, suggestion
+from harken.events import Embeddings, Event, Events, Floats, Onset, Scores, in_time_order
 from harken.model.description import Description
-from harken.model.timing import Timing
-from harken.networks.settings import MatSedSettings
-from harken.parallel import in_order
 from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
-from harken.postprocess.settings import Method, Postprocessing, Rule
-from harken.settings import explain
-
-log = logging.getLogger(__name__)
-
-# A recording with no more windows is done before an engine for several at once would have loaded.
-_WINDOWS_IN_TURN = 4
+from harken.postprocess.settings import Postprocessing, Rule
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Detector:
     """A model that is ready to run. Get one from `harken.load`."""
 
-    # None for an ensemble, which has members.
-    engine: Engine | None
-    description: Description
+    runner: Runner
+    postprocessing: Postprocessing
     # The classes that it reports, which may be fewer than the model has.
     classes: tuple[str, ...]
-    members: tuple["Detector", ...] = ()
-    # Fewer local windows than the model's own, as the first frame of each but the last.
-    local_starts: tuple[int, ...] | None = None
+    name: str = "model"
+    # In seconds. Events of a class are joined across such gaps, and then dropped if too short.
+    merge_gap: float = 0.0
+    min_duration: float = 0.0
 
     @classmethod
     def of(cls, engine: Engine, description: Description) -> "Detector":
-        return cls(engine, description, description.classes)
+        """One network, under its own rules."""
+        runner = NetworkRunner(engine, description)
+        return cls(runner, description.postprocessing, description.classes)
+
+    def __repr__(self) -> str:
+        return f"<Detector {self.name!r} of {some_of(self.classes)}>"
+
+    @property
+    def description(self) -> Description:
+        """The model's description, with this detector's rules in it."""
+        return self.runner.description.model_copy(update={"postprocessing": self.postprocessing})
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return {label: self.postprocessing.rule(label).threshold for label in self.classes}
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever an event could."""
+        rules = self.postprocessing.model_dump_json()
+        return repr(
+            [self.runner.fingerprint, rules, self.classes, self.merge_gap, self.min_duration]
+        )
 
     def detect(
         self,
@@ -57,12 +66,13 @@ class Detector:
         *,
         channel: int | None = None,
         salvage: bool = False,
-    ) -> list[Event]:
+    ) -> Events:
         """The events in a file, or in an array recorded at `sample_rate`, in order of onset.
 
         A damaged file is an error, unless `salvage` asks for what is left of it.
         """
-        return self.cut(self.score_stream(open_mono(audio, sample_rate, channel, salvage)))
+        mono = open_mono(audio, sample_rate, channel, salvage)
+        return self.cut(self.score_stream(mono))
 
     def score(
         self,
@@ -73,7 +83,20 @@ class Detector:
         salvage: bool = False,
     ) -> Scores:
         """The frame scores that events are cut from."""
-        return Scores.join(list(self.score_stream(open_mono(audio, sample_rate, channel, salvage))))
+        mono = open_mono(audio, sample_rate, channel, salvage)
+        return Scores.join(list(self.score_stream(mono)))
+
+    def embed(
+        self,
+        audio: Audio,
+        sample_rate: int | None = None,
+        *,
+        channel: int | None = None,
+        salvage: bool = False,
+    ) -> Embeddings:
+        """The network's features for each frame, to cluster sounds or to train a classifier on."""
+        mono = open_mono(audio, sample_rate, channel, salvage)
+        return Embeddings.join(list(self.runner.embeddings(mono)))
 
     def stream(
         self,
@@ -84,168 +107,95 @@ class Detector:
         onsets: bool = False,
         hop: float = 0.5,
     ) -> Iterator[Event | Onset]:
-        """Each event in consecutive blocks of samples, once it has ended. They are those of the whole recording.
+        """The events in consecutive blocks of samples, each once it has ended.
 
-        With `onsets`, the latest audio is also looked at every `hop` seconds, and each sound announced as it begins.
+        They are those of the whole recording. With `onsets`, the latest audio is also scored every
+        `hop` seconds, and each sound is announced as it begins.
         """
         return self.follow(from_blocks(blocks, sample_rate, channel), hop if onsets else None)
 
-    def using(
-        self,
-        *,
-        classes: Sequence[str] | None = None,
-        threshold: float | None = None,
-        postprocess: Method | None = None,
-        overlap: float | None = None,
-        fast: bool = False,
-    ) -> "Detector":
+    def using(self, **options: Any) -> "Detector":
         """A detector on the same loaded network, with some of the model's settings replaced.
 
-        `fast` drops the overlap, unless one is given, and all local windows but those needed to cover a window.
+        The options are `classes`, `exclude`, `threshold`, `merge_gap`, `min_duration`,
+        `postprocess`, `overlap` and `fast`, as `harken detect` has them.
         """
-        overlap = 0 if fast and overlap is None else overlap
-        known = self.description.classes
-        wanted = [classes] if isinstance(classes, str) else list(classes or self.classes)
-        for label in wanted:
-            if label not in known:
-                raise UsageError(f"the model has no class {label!r}{suggestion(label, known)}")
-        timing = self.description.timing
-        try:
-            postprocessing = self.description.postprocessing.overridden(postprocess, threshold)
-            if overlap is not None:
-                timing = Timing.model_validate(
-                    timing.model_dump() | {"overlap": np.round(overlap * timing.sample_rate)}
-                )
-        except ValidationError as cause:
-            raise UsageError(explain(cause)) from cause
-        description = self.description.model_copy(
-            update={"postprocessing": postprocessing, "timing": timing}
+        chosen = EventOptions.of(options)
+        overlap = chosen.overlap
+        if chosen.fast and overlap is None:
+            overlap = 0.0
+        lengths = chosen.model_dump(include={"merge_gap", "min_duration"}, exclude_none=True)
+        return replace(
+            self,
+            runner=self.runner.using(overlap, chosen.fast, threads=None),
+            postprocessing=self.postprocessing.overridden(chosen.postprocess, chosen.threshold),
+            classes=self._chosen_classes(chosen.classes or self.classes, chosen.exclude or ()),
+            **lengths,
         )
-        members = tuple(member.using(overlap=overlap, fast=fast) for member in self.members)
-        starts = self._fewest_starts() if fast else self.local_starts
-        return Detector(self.engine, description, tuple(dict.fromkeys(wanted)), members, starts)
 
-    def _fewest_starts(self) -> tuple[int, ...] | None:
-        network, encoder = self.description.network, self.description.encoder
-        starts = (
-            network.fewest_starts(encoder.kind)
-            if isinstance(network, MatSedSettings) and encoder
-            else None
-        )
-        if starts and self.engine and not self.engine.takes_starts:
-            log.warning(
-                "This model's graph has fixed local windows; import or train it again to thin them"
-            )
-            return None
-        return starts
+    def with_threads(self, threads: int) -> "Detector":
+        return replace(self, runner=self.runner.using(None, fast=False, threads=threads))
 
     def unfiltered(self) -> "Detector":
-        """A detector whose scores are what the filters or boxes would be given."""
-        bare = Postprocessing(
-            weak_mask=self.description.postprocessing.weak_mask, default=Rule(method="none")
-        )
-        return replace(
-            self, description=self.description.model_copy(update={"postprocessing": bare})
-        )
-
-    @property
-    def thresholds(self) -> dict[str, float]:
-        return {
-            label: self.description.postprocessing.rule(label).threshold for label in self.classes
-        }
+        """A detector whose scores are what the post-processing methods would be given."""
+        bare = Postprocessing(weak_mask=self.postprocessing.weak_mask, default=Rule(method="none"))
+        return replace(self, postprocessing=bare)
 
     def follow(self, mono: Mono, hop: float | None = None) -> Iterator[Event | Onset]:
+        """The events in audio that is still arriving, and with a `hop` also their onsets."""
         if hop is None:
-            return self._ended(mono)
-        timing = self.description.timing
-        if not 0 < hop <= timing.window / timing.sample_rate:
-            raise UsageError(
-                f"the hop must be above 0, and at most the window's {timing.window / timing.sample_rate:g} s"
-            )
-        return with_onsets(
-            mono, timing, hop, self._ended, lambda latest: self.detect(latest, timing.sample_rate)
-        )
+            return self._live_events(mono)
+        timing = self.runner.description.timing
+        window = timing.window / timing.sample_rate
+        if not 0 < hop <= window:
+            raise UsageError(f"`hop=` must be above 0, and at most the window's {window:g} s")
 
-    def _ended(self, mono: Mono) -> Iterator[Event]:
-        return cut_events(
-            self.score_stream(replace(mono, live=True)), list(self.thresholds.values())
-        )
+        def detect_latest(samples: Floats) -> list[Event]:
+            return self.detect(samples, timing.sample_rate)
 
-    def cut(self, pieces: Iterable[Scores]) -> list[Event]:
-        """The events in one recording's scores."""
-        return in_time_order(cut_events(pieces, list(self.thresholds.values())))
+        return with_onsets(mono, timing, hop, self._live_events, detect_latest)
+
+    def cut(self, pieces: Iterable[Scores]) -> Events:
+        """The events in one recording's scores, in order of onset."""
+        return Events(in_time_order(self.cut_stream(pieces)))
+
+    def cut_stream(self, pieces: Iterable[Scores]) -> Iterator[Event]:
+        """The same events, each as soon as it is certain."""
+        thresholds = list(self.thresholds.values())
+        return cut_events(pieces, thresholds, self.merge_gap, self.min_duration)
 
     def score_stream(self, mono: Mono) -> Iterator[Scores]:
         """The same scores as `score`, in consecutive pieces, as they become known."""
-        timing, frames, end = self.description.timing, 0, 0.0
+        timing = self.runner.description.timing
+        seconds_scored = 0.0
+        frames_done = 0
 
         def raw_blocks() -> Iterator[Floats]:
-            nonlocal end
-            for block, end in self._blended(mono) if self.members else self._stitched(mono):  # noqa: B007 (read below)
-                yield block
+            nonlocal seconds_scored
+            for piece in self.runner.scores(mono, self.classes, self.postprocessing.weak_mask):
+                seconds_scored = float(piece.times[-1])
+                yield piece.values
 
-        rules = [self.description.postprocessing.rule(label) for label in self.classes]
+        rules = [self.postprocessing.rule(label) for label in self.classes]
         for values in clean(raw_blocks(), rules, timing.frame_seconds):
-            edges = np.arange(frames, frames + len(values) + 1) * timing.frame / timing.sample_rate
-            frames += len(values)
-            yield Scores(values, np.minimum(edges, end), self.classes)
+            frames = np.arange(frames_done, frames_done + len(values) + 1)
+            frames_done += len(values)
+            edges = frames * timing.frame / timing.sample_rate
+            yield Scores(values, np.minimum(edges, seconds_scored), self.classes)
 
-    def _stitched(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
-        """Blocks of the network's scores, each with the seconds of audio read so far."""
-        timing, samples = self.description.timing, 0
-        columns = [self.description.classes.index(label) for label in self.classes]
+    def _live_events(self, mono: Mono) -> Iterator[Event]:
+        return self.cut_stream(self.score_stream(replace(mono, live=True)))
 
-        def counted_blocks() -> Iterator[Samples]:
-            nonlocal samples
-            for block in mono.at(timing.sample_rate):
-                samples += len(block)
-                yield block
+    def _chosen_classes(self, wanted: Sequence[str], excluded: Sequence[str]) -> tuple[str, ...]:
+        known = self.runner.description.classes
+        for label in (*wanted, *excluded):
+            if label not in known:
+                raise UsageError(f"the model has no class {label!r}{suggestion(label, known)}")
+        classes = tuple(label for label in dict.fromkeys(wanted) if label not in excluded)
+        if not classes:
+            raise UsageError("`exclude=` leaves no class to report")
+        return classes
 
-        scored = self._scored(cut_windows(counted_blocks(), timing), mono)
-        for block in stitch((window, scores[:, columns]) for window, scores in scored):
-            yield block, samples / timing.sample_rate
-
-    def _scored(self, windows: Iterator[Window], mono: Mono) -> Iterator[tuple[Window, Floats]]:
-        def score(engine: Engine, window: Window) -> tuple[Window, Floats]:
-            return window, self._score_window(engine, window.samples, mono.name)
-
-        assert self.engine is not None
-        # Reading ahead in live audio would hold finished scores back until more had come.
-        for window in itertools.islice(windows, None if mono.live else _WINDOWS_IN_TURN):
-            yield score(self.engine, window)
-        if following := next(windows, None):
-            engine, threads = self.engine.side_by_side()
-            work, rest = functools.partial(score, engine), itertools.chain([following], windows)
-            yield from (
-                in_order(work, rest, threads, ahead=2 * threads) if threads > 1 else map(work, rest)
-            )
-
-    def _blended(self, mono: Mono) -> Iterator[tuple[Floats, float]]:
-        method: Method | None = None if self.description.postprocessing.weak_mask else "none"
-        members = [
-            member.unfiltered().using(classes=self.classes, postprocess=method)
-            for member in self.members
-        ]
-        streams = [
-            member.score_stream(copy)
-            for member, copy in zip(members, mono.copies(len(members)), strict=True)
-        ]
-        for stacked, times in aligned(streams, finest(member.description for member in members)):
-            yield stacked @ np.array(self.description.members, np.float32), times[-1]
-
-    def _score_window(self, engine: Engine, window: Samples, name: str) -> Floats:
-        shape = (self.description.timing.frames, len(self.description.classes))
-        if not window.any():
-            return np.zeros(
-                shape, np.float32
-            )  # Digital silence holds no sound, whatever a network makes of it.
-        frames, clip = engine(window, self.local_starts)
-        if frames.shape != shape:
-            raise ModelError(
-                f"the network gives scores of shape {frames.shape}, and model.json says {shape}"
-            )
-        if np.isnan(frames).any():
-            raise AudioError(
-                f"{name}: the network gave NaN scores, on samples as large as {abs(window).max():.3g}"
-            )
-        return frames * clip if self.description.postprocessing.weak_mask else frames
+    @property
+    def engine(self) -> Any:  # SHIM
+        return getattr(self.runner, "engine", None)

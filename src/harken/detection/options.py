@@ -23,6 +23,10 @@ class RunOptions(Options):
     threads: PositiveInt | None = None
     """The number of processor cores to use. All, if left out."""
 
+    @property
+    def on_onnx(self) -> bool:
+        return self.engine != "torch" and self.device == "cpu"
+
     @model_validator(mode="after")
     def _engine_suits_device(self) -> Self:
         if self.engine == "onnx" and self.device == "cuda":
@@ -46,8 +50,17 @@ class EventOptions(Options):
     classes: Names | None = None
     """Report only these classes."""
 
+    exclude: Names | None = None
+    """Leave these classes out."""
+
     threshold: Fraction | None = None
     """One threshold from 0 to 1 for all classes, in place of the model's own."""
+
+    merge_gap: NonNegativeFloat | None = None
+    """Join events of one class that are at most this many seconds apart."""
+
+    min_duration: NonNegativeFloat | None = None
+    """Drop events that are shorter than this many seconds, after joining."""
 
     postprocess: Method | None = None
     """One method for all classes, in place of the model's own."""

@@ -1,77 +1,112 @@
 """The ONNX Runtime engine."""
 
 import copy
+import hashlib
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from harken.audio import Samples
-from harken.detection.engines.base import Engine
+from harken.detection.engines.base import LOCAL_STARTS, WAVEFORM
 from harken.errors import ModelError
-from harken.events import Floats
+from harken.events import Floats, Integers
+from harken.files import digest
 from harken.parallel import usable_cores
 
-# An optional input of a graph with local windows: the first frame of each but the last.
-LOCAL_STARTS = "local_starts"
-# A small network's steps are too short to share among threads. A large one is too large to load twice.
-_LARGEST_SIDE_BY_SIDE = 64_000_000
+# In bytes. A smaller network's steps are too short to share among threads, so each thread gets a
+# window of its own. A larger one is too large to load a second time for that.
+_LARGEST_SMALL_GRAPH = 64_000_000
 
 
-def open_session(graph: Path, threads: int | None = None) -> onnxruntime.InferenceSession:
-    try:
-        return _session(graph, threads or usable_cores())
-    except Exception as cause:  # ONNX Runtime's errors share no narrower base.
-        problem = "is damaged, or needs a newer ONNX Runtime" if graph.is_file() else "is missing"
-        raise ModelError(f"{graph}: {problem}") from cause
-
-
-def _session(graph: Path | bytes, threads: int) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()  # For Windows, which ignores the variable that `harken` sets.
+def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+    # For Windows, which ignores the environment variable that `harken` sets.
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
+    options.intra_op_num_threads = threads or usable_cores()
+    options.log_severity_level = 4  # Only what is fatal.
     # Or idle threads would go on spinning between windows, on cores that decoding needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # On a CPU, that fused kernel is several times slower than the two that it replaces.
-    slower = ["SkipLayerNormFusion"]
     return onnxruntime.InferenceSession(
-        graph, options, providers=["CPUExecutionProvider"], disabled_optimizers=slower
+        graph,
+        options,
+        providers=["CPUExecutionProvider"],
+        # On a CPU, this fused kernel is several times slower than the two that it replaces.
+        disabled_optimizers=["SkipLayerNormFusion"],
     )
 
 
 class OnnxEngine:
-    """Runs one window at a time: int8 takes one scale per tensor, so batched windows would affect each other."""
+    """Runs one window at a time. In a batch, int8's shared scale would mix their scores."""
 
     def __init__(self, graph: Path, threads: int | None = None) -> None:
+        if not graph.is_file():
+            raise ModelError(f"{graph}: is missing")
+        self._small = graph.stat().st_size <= _LARGEST_SMALL_GRAPH
+        # A small graph is held, as the folder may have another model by the time it is needed.
+        self._graph = graph.read_bytes() if self._small else graph.absolute()
         self._threads = threads or usable_cores()
-        # Held, and not read again later, when the folder may hold another model.
-        small = (
-            self._threads > 1 and graph.is_file() and graph.stat().st_size <= _LARGEST_SIDE_BY_SIDE
-        )
-        self._contents = graph.read_bytes() if small else None
-        self._session = open_session(graph, self._threads)
-        self.takes_starts = LOCAL_STARTS in {
-            each.name for each in self._session.get_overridable_initializers()
-        }
+        self._extra_inputs: dict[str, Integers] = {}
+        try:
+            self._session = open_session(self._graph, self._threads)
+        except Exception as cause:  # ONNX Runtime's errors share no narrower base.
+            raise ModelError(f"{graph}: is damaged, or needs a newer ONNX Runtime") from cause
 
-    def __call__(
-        self, window: Samples, local_starts: Sequence[int] | None = None
-    ) -> tuple[Floats, Floats]:
-        starts = {} if local_starts is None else {LOCAL_STARTS: np.array(local_starts, np.int64)}
-        frames, clip = self._session.run(
-            ["frame_scores", "clip_scores"], {"waveform": window[None], **starts}
-        )
-        return frames[0], clip[0]
+    @property
+    def outputs(self) -> list[str]:
+        return [output.name for output in self._session.get_outputs()]
 
-    def side_by_side(self) -> tuple[Engine, int]:
-        return self._on_one_thread if self._contents else (self, 1)
+    @property
+    def fingerprint(self) -> str:
+        if isinstance(self._graph, Path):
+            checksum = digest(self._graph)
+        else:
+            checksum = hashlib.sha256(self._graph).hexdigest()
+        extra = {name: values.tolist() for name, values in self._extra_inputs.items()}
+        return f"onnx {checksum} {extra}"
+
+    def run(self, window: Samples, outputs: Sequence[str]) -> dict[str, Floats]:
+        batches = self._session.run(outputs, {WAVEFORM: window[None], **self._extra_inputs})
+        return {name: batch[0] for name, batch in zip(outputs, batches, strict=True)}
+
+    def __call__(self, window: Samples) -> tuple[Floats, ...]:  # SHIM
+        return tuple(self.run(window, ["frame_scores", "clip_scores"]).values())
+
+    def with_local_starts(self, starts: Sequence[int]) -> "OnnxEngine":
+        engine = self._copy()
+        engine._extra_inputs = {LOCAL_STARTS: np.array(starts, np.int64)}
+        return engine
+
+    def with_threads(self, threads: int) -> "OnnxEngine":
+        if threads == self._threads:
+            return self
+        engine = self._copy()
+        engine._threads = threads
+        engine._session = open_session(self._graph, threads)
+        return engine
+
+    def side_by_side(self) -> tuple["OnnxEngine", int]:
+        if not self._small:
+            return self, 1
+        return self._on_one_thread, self._threads
 
     @cached_property
-    def _on_one_thread(self) -> tuple[Engine, int]:
-        assert self._contents
+    def _on_one_thread(self) -> "OnnxEngine":
+        return self.with_threads(1)
+
+    def _copy(self) -> "OnnxEngine":
         engine = copy.copy(self)
-        engine._session = _session(self._contents, 1)
-        return engine, self._threads
+        engine._session = self._session
+        return engine
+
+    @cached_property
+    def _session(self) -> onnxruntime.InferenceSession:
+        # Only an engine that was unpickled comes here.
+        return open_session(self._graph, self._threads)
+
+    def __getstate__(self) -> dict[str, Any]:
+        sessions = ("_session", "_on_one_thread")
+        return {name: value for name, value in vars(self).items() if name not in sessions}

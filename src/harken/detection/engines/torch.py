@@ -1,5 +1,6 @@
-"""The torch engine: float32 on a CPU, which is the reference for every faster path, or on CUDA."""
+"""The torch engine: on CUDA, or in float32 on a CPU as the reference for every faster path."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from torch import nn
 
 from harken.audio import Samples
+from harken.detection.engines.base import CLIP_SCORES, EMBEDDINGS, FRAME_SCORES
 from harken.errors import ModelError
 from harken.events import Floats
 from harken.model.description import Description
@@ -14,19 +16,39 @@ from harken.model.weights import load_network
 
 
 class TorchEngine:
-    takes_starts = True
+    outputs = (FRAME_SCORES, CLIP_SCORES, EMBEDDINGS)
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, local_starts: Sequence[int] | None = None) -> None:
         self._network = network.eval()
         self._device = next(network.parameters()).device
+        self._local_starts = local_starts
+
+    @property
+    def fingerprint(self) -> str:
+        checksum = hashlib.sha256()
+        for tensor in self._network.state_dict().values():
+            checksum.update(tensor.cpu().numpy().tobytes())
+        return f"torch {self._device.type} {checksum.hexdigest()} {self._local_starts}"
 
     @torch.no_grad()
-    def __call__(
-        self, window: Samples, local_starts: Sequence[int] | None = None
-    ) -> tuple[Floats, Floats]:
-        starts = () if local_starts is None else (torch.tensor(local_starts, device=self._device),)
-        frames, clip = self._network(torch.from_numpy(window[None]).to(self._device), *starts)
-        return frames[0].cpu().numpy(), clip[0].cpu().numpy()
+    def run(self, window: Samples, outputs: Sequence[str]) -> dict[str, Floats]:
+        inputs = [torch.from_numpy(window[None]).to(self._device)]
+        if self._local_starts is not None:
+            inputs.append(torch.tensor(self._local_starts, device=self._device))
+        batches = self._network(*inputs)
+        if isinstance(batches, tuple):  # SHIM
+            batches = dict(zip(self.outputs, batches, strict=False))
+        return {name: batches[name][0].float().cpu().numpy() for name in outputs}
+
+    def __call__(self, window: Samples) -> tuple[Floats, ...]:  # SHIM
+        return tuple(self.run(window, ["frame_scores", "clip_scores"]).values())
+
+    def with_local_starts(self, starts: Sequence[int]) -> "TorchEngine":
+        return TorchEngine(self._network, tuple(starts))
+
+    def with_threads(self, threads: int) -> "TorchEngine":
+        torch.set_num_threads(threads)  # torch has one setting for the whole process.
+        return self
 
     def side_by_side(self) -> tuple["TorchEngine", int]:
         return self, 1
@@ -37,6 +59,5 @@ def open_engine(
 ) -> TorchEngine:
     if device == "cuda" and not torch.cuda.is_available():
         raise ModelError(f"{folder}: cannot run on CUDA, as torch finds no GPU")
-    if threads:
-        torch.set_num_threads(threads)
-    return TorchEngine(load_network(folder, description).to(device))
+    engine = TorchEngine(load_network(folder, description).to(device))
+    return engine.with_threads(threads) if threads else engine
