@@ -84,6 +84,11 @@ def read_header(path: Path) -> Header:
         return Header(track.rate, track.channels, (container.duration or 0) / av.time_base)
 
 
+def read_tags(path: Path) -> dict[str, str]:
+    with _open_file(path) as file, _open_container(file, str(path), {}) as container:
+        return dict(container.metadata)
+
+
 def duration(path: Path, salvage: bool = False) -> float:
     """A recording's length in seconds, by counting its samples: headers only estimate it in some formats."""
     counts: dict[int, int] = {}
