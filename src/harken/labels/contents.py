@@ -52,6 +52,8 @@ class Labels:
     # Where each partly labelled recording was checked. The others were checked throughout.
     checked: dict[str, list[Checked]] = field(default_factory=dict)
     repairs: Counter[str] = field(default_factory=Counter)
+    # False for a file such as Audacity's, whose one recording is known only by the file's name.
+    names_recordings: bool = True
 
     @property
     def names(self) -> list[str]:

@@ -11,8 +11,8 @@ from harken.files import find_files
 from harken.labels.contents import UNNAMED, DetectionOptions, LabelOptions, Labels
 from harken.labels.delimited import Table
 from harken.labels.formats import dcase
+from harken.labels.formats.audacity import read_list
 from harken.labels.formats.label_studio import read_label_studio
-from harken.labels.formats.lists import read_list
 from harken.labels.formats.raven import is_raven, read_raven
 from harken.labels.text import read_text
 
@@ -25,9 +25,12 @@ _FORMAT_TAIL = re.compile(r"(\.Table\.\d+)?(\.(selections|audacity|labels?))?\.\
 def read_labels(path: Path, options: LabelOptions | None = None) -> Labels:
     """A label file, or a folder of them. A file that names no recording is about the one it is named after."""
     options = options or LabelOptions()
-    labels = _read_folder(path, options) if path.is_dir() else Labels()
-    if not path.is_dir():
-        _absorb(labels, _read_file(path, options), namesake=_namesake(path.name))
+    if path.is_dir():
+        labels = _read_folder(path, options)
+    else:
+        contents = _read_file(path, options)
+        labels = Labels(names_recordings=UNNAMED not in contents.events)
+        _absorb(labels, contents, namesake=_namesake(path.name))
     if not isinstance(options, DetectionOptions):
         labels.limit_to_marks(options.marked)
     for repair, count in labels.repairs.items():
@@ -69,6 +72,8 @@ def _read_folder(folder: Path, options: LabelOptions) -> Labels:
                 raise
             strays.append(name)
             continue
+        if not contents.names and not contents.repairs and (beside or not recordings):
+            contents.events[UNNAMED] = []
         prefix = name[: name.rfind("/") + 1]
         for recording in _absorb(labels, contents, beside or _namesake(name), prefix):
             sources[recording_id(recording)].append((name, recording))

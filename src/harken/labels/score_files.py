@@ -11,15 +11,15 @@ import numpy as np
 
 from harken.errors import LabelError
 from harken.events import Floats, Scores
-from harken.files import find_files, replacing
+from harken.labels.cells import format_seconds
 from harken.labels.delimited import Table, escape, unescape
-from harken.labels.writers import format_seconds
+from harken.listing import find_files
 from harken.terminal import tracked
 
 
 def writing_scores(pieces: Iterable[Scores], path: Path) -> Iterator[Scores]:
-    """Pass a recording's scores on while writing them. The file appears only if they come to an end."""
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    """Pass a recording's scores on while writing them."""
+    with path.open("w", encoding="utf-8", newline="") as file:
         for index, piece in enumerate(pieces):
             if index == 0:
                 header = ["onset", "offset", *map(escape, piece.classes)]

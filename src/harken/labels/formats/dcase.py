@@ -1,12 +1,15 @@
 """Tables with a header: DCASE's strong, soft and weak labels and durations, and AudioSet's strong labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harken.audio import is_audio_name
 from harken.errors import LabelError
+from harken.events import Event
+from harken.labels.cells import format_seconds, format_text
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
 from harken.labels.delimited import Row, Table, column_name, split_line
+from harken.labels.detected import Detected, WriterOptions, with_time_column
 from harken.labels.text import read_text
 
 STRONG_COLUMNS, WEAK_COLUMNS = ("onset", "offset"), ("filename", "event_labels")
@@ -95,3 +98,32 @@ def _audioset_names(path: Path) -> dict[str, str]:
         (split_line(line, "\t") for line in read_text(path).split("\n")) if path.is_file() else ()
     )
     return {cells[0]: cells[1] for cells in rows if len(cells) > 1}
+
+
+def write_tsv(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:
+    return _write(recordings, "\t")
+
+
+def write_csv(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:
+    return _write(recordings, ",")
+
+
+def _write(recordings: Iterable[Detected], separator: str) -> Iterator[str]:
+    recordings, has_times = with_time_column(recordings)
+    header = ["filename", "onset", "offset", "event_label", "confidence"]
+    if has_times:
+        header.append("time")
+    yield separator.join(header) + "\n"
+    for recording in recordings:
+        name = format_text(recording.name, separator)
+        for event in recording.events:
+            cells = [
+                name,
+                format_seconds(event.onset),
+                format_seconds(event.offset) if isinstance(event, Event) else "",
+                format_text(event.label, separator),
+                f"{event.confidence:.3f}",
+            ]
+            if has_times:
+                cells.append(recording.time_of(event) or "")
+            yield separator.join(cells) + "\n"

@@ -1,17 +1,24 @@
 """JSON: Label Studio's full and minimal exports, and harken's own list of events."""
 
+import html
 import json
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from harken.audio import is_audio_name
 from harken.errors import LabelError
+from harken.events import Event
+from harken.labels.cells import one_line
 from harken.labels.contents import DetectionOptions, LabelOptions, Labels
 from harken.labels.delimited import Row
+from harken.labels.detected import Detected, WriterOptions
+from harken.labels.formats.json_events import dumps
 
 Json = dict[str, Any]
+_BUCKET_SCHEMES = ("s3", "gs", "azure-blob")
 
 
 def read_label_studio(path: Path, text: str, options: LabelOptions) -> Labels:
@@ -110,3 +117,69 @@ def _annotations(task: Json, predicted: bool) -> list[tuple[str, list[Json]]]:
 
 def _person(who: Any) -> str:
     return str(who.get("id") if isinstance(who, dict) else who)
+
+
+def write(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:
+    """A task for each recording, with its events as a prediction."""
+    yield "["
+    for index, recording in enumerate(recordings):
+        yield ",\n" if index else "\n"
+        yield from _task(recording, options.url_prefix)
+    yield "\n]\n"
+
+
+def labelling_config(classes: Iterable[str]) -> str:
+    """The labelling interface that a project needs in order to show the predictions."""
+    lines = [
+        "<View>",
+        '  <Labels name="label" toName="audio">',
+        *(f'    <Label value="{html.escape(one_line(label))}"/>' for label in classes),
+        "  </Labels>",
+        '  <Audio name="audio" value="$audio"/>',
+        "</View>",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _task(recording: Detected, url_prefix: str | None) -> Iterator[str]:
+    # Written by hand, so that a long recording's regions need not all be in memory.
+    yield f'{{"predictions": [{{"model_version": {dumps(recording.model)}, "result": ['
+    count = 0
+    total = 0.0
+    for event in recording.ended():
+        yield ",\n" if count else "\n"
+        count += 1
+        total += event.confidence
+        yield dumps(_region(f"r{count}", event, recording))
+    data = {"audio": recording.name}
+    if url_prefix:
+        data = {"audio": _url(url_prefix, recording.name), "filename": recording.name}
+    yield f'\n], "score": {total / max(count, 1):.3f}}}], "data": {dumps(data)}}}'
+
+
+def _region(identifier: str, event: Event, recording: Detected) -> Json:
+    region: Json = {
+        "id": identifier,
+        "type": "labels",
+        "from_name": "label",
+        "to_name": "audio",
+        "original_length": recording.duration,
+        "score": round(event.confidence, 3),
+        "value": {
+            "start": round(event.onset, 6),
+            "end": round(event.offset, 6),
+            "channel": (recording.channel or 1) - 1,
+            "labels": [event.label],
+        },
+    }
+    if recording.start:
+        region["meta"] = {"text": [recording.time_of(event)]}
+    return region
+
+
+def _url(prefix: str, name: str) -> str:
+    if not prefix.endswith(("/", "=")):
+        prefix += "/"
+    if urlsplit(prefix).scheme in _BUCKET_SCHEMES:
+        return prefix + name  # Label Studio takes the rest as the object's key, undecoded.
+    return prefix + quote(name, errors="surrogateescape")

@@ -1,15 +1,34 @@
 """Raven's selection tables."""
 
+import itertools
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
 
 from harken.errors import LabelError
+from harken.events import Event
+from harken.labels.cells import format_text, one_line
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
 from harken.labels.delimited import Row, Table, column_name, parse_number, unescape
+from harken.labels.detected import Detected, WriterOptions, with_time_column
 
+_HEADER = (
+    "Selection",
+    "View",
+    "Channel",
+    "Begin Time (s)",
+    "End Time (s)",
+    "Low Freq (Hz)",
+    "High Freq (Hz)",
+    "Begin File",
+    "Begin Path",
+    "File Offset (s)",
+    "Annotation",
+    "Confidence",
+)
 # Raven's own columns, and others that never hold the class. Measurements carry a unit in brackets.
 _NOT_LABELS = re.compile(
-    r"|selection|view|channel|onset|offset|(begin|end)_.*|.*\(.*\)|notes?|comments?|remarks?|confidence|score"
+    r"|selection|view|channel|onset|offset|(begin|end)_.*|.*\(.*\)|notes?|comments?|remarks?|confidence|score|time"
 )
 
 
@@ -84,3 +103,35 @@ def _label_column(table: Table, rows: list[Row], options: LabelOptions) -> str |
             "say which with --label-column NAME"
         )
     return next(iter(filled), None)
+
+
+def write(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:
+    """Raven trusts either the times along all files, or a file and an offset, so both are given."""
+    recordings, has_times = with_time_column(recordings)
+    yield "\t".join([*_HEADER, "time"] if has_times else _HEADER) + "\n"
+    selections = itertools.count(1)
+    elapsed = 0.0
+    for recording in recordings:
+        for event in recording.ended():
+            cells = [str(next(selections)), *_cells(event, recording, elapsed)]
+            if has_times:
+                cells.append(recording.time_of(event) or "")
+            yield "\t".join(cells) + "\n"
+        elapsed += recording.duration
+
+
+def _cells(event: Event, recording: Detected, elapsed: float) -> list[str]:
+    low, high = recording.band_of(event) or (0, recording.highest_frequency)
+    return [
+        "Spectrogram 1",
+        str(recording.channel or 1),
+        f"{elapsed + event.onset:.6f}",
+        f"{elapsed + event.offset:.6f}",
+        f"{low:.1f}".removesuffix(".0"),
+        f"{high:.1f}".removesuffix(".0"),
+        format_text(recording.name),
+        format_text(str(recording.path.absolute())) if recording.path else "",
+        f"{event.onset:.6f}",
+        format_text(one_line(event.label)),
+        f"{event.confidence:.3f}",
+    ]

@@ -1,11 +1,14 @@
 """Lists without a header: Audacity's labels, MAESTRO's soft labels, and the layouts that sed_eval reads."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harken.audio import is_audio_name
 from harken.errors import LabelError
+from harken.labels.cells import escape, format_text, one_line
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
 from harken.labels.delimited import SEPARATORS, Row, parse_number, split_line, unescape
+from harken.labels.detected import Detected, WriterOptions
 
 _MOST_TITLE_LINES = 30
 
@@ -106,3 +109,16 @@ def _layout(line: str, separator: str) -> dict[str, str] | None:
     if len(rest) > 1 and separator != "\t":
         return None
     return fields | ({"label": rest[0]} if rest and rest[0] else {})
+
+
+def write(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:
+    for recording in recordings:
+        for event in recording.ended():
+            label = one_line(event.label)
+            # Audacity knows no quoting, so only what a spreadsheet would misread gets any.
+            cell = format_text(label) if label.startswith('"') else escape(label)
+            lines = f"{event.onset:.6f}\t{event.offset:.6f}\t{cell}\n"
+            band = recording.band_of(event)
+            if band:
+                lines += f"\\\t{band.low:.6f}\t{band.high:.6f}\n"
+            yield lines
