@@ -4,6 +4,7 @@ from .api.ensembles import ensemble as ensemble
 from .api.evaluation import evaluate as evaluate
 from .api.evaluation import tune as tune
 from .api.importing import import_checkpoint as import_checkpoint
+from .api.reports import report as report
 from .api.training import train as train
 from .api.viewing import view as view
 from .detection.detector import Detector as Detector

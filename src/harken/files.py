@@ -1,4 +1,4 @@
-"""Finding files, and writing them so that a crash leaves the old contents or the new."""
+"""Paths, and writing files so that a crash leaves the old contents or the new."""
 
 import hashlib
 import os
@@ -8,6 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+
+Location = str | os.PathLike[str]
+Locations = Location | Iterable[Location]
+
+
+def as_paths(locations: Locations) -> list[Path]:
+    """One location or several, as a list."""
+    if isinstance(locations, str | os.PathLike):
+        return [Path(locations)]
+    return [Path(location) for location in locations]
 
 
 @contextmanager

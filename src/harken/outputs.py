@@ -7,8 +7,9 @@ import glob
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,10 +74,7 @@ class Output:
             previous = self.record()
             if previous:
                 previous.pop("previous", None)
-            record = {**(notes or {}), "result": digest(draft), "previous": previous}
-            if self.source:
-                record["source"] = {"place": _place(self.source), "sample": _sample(self.source)}
-            write_text(self._record_file, json.dumps(record))
+            self._write_record(draft, {**(notes or {}), "previous": previous})
 
     def write(self, pieces: str | Iterable[str], notes: Mapping[str, Any] | None = None) -> None:
         """Write UTF-8 text, which may come piece by piece."""
@@ -85,6 +83,10 @@ class Output:
             draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
         ):
             file.writelines([pieces] if isinstance(pieces, str) else pieces)
+
+    def renew_record(self, notes: Mapping[str, Any]) -> None:
+        """Replace the notes on a file that `record` has just found unchanged."""
+        self._write_record(self.path, notes)
 
     def remove(self) -> None:
         """Remove the file if harken wrote it and nobody has changed it."""
@@ -95,6 +97,18 @@ class Output:
     @property
     def _record_file(self) -> Path:
         return self.record_path or self.path.parent / RECORDS / self.path.name
+
+    def _write_record(self, contents: Path, notes: Mapping[str, Any]) -> None:
+        record = {**notes, "result": digest(contents)}
+        if self.source:
+            record["source"] = {"place": _place(self.source), "sample": _sample(self.source)}
+        folder = self._record_file.parent
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True)
+            # Whoever may write outputs here, as anybody may in /tmp, must be able to record them.
+            with suppress(OSError):  # Some disks have no modes.
+                shutil.copymode(folder.parent, folder)
+        write_text(self._record_file, json.dumps(record))
 
     def _is_placeholder(self) -> bool:
         """Whether the file is empty, as `mktemp` leaves it, and says nothing by being so."""

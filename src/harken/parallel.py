@@ -17,8 +17,12 @@ def in_order(
     ahead: int,
     stop: Callable[[], None] = lambda: None,
 ) -> Generator[Result]:
-    """Each item's result in turn, with at most `ahead` more under way. `stop` is called before waiting for those."""
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[Result]]()
+    """Each item's result in turn, with at most `ahead` more under way.
+
+    At the end, also an early one, `stop` is called before those under way are waited for.
+    """
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(work, item))
@@ -32,4 +36,6 @@ def in_order(
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # A container or a scheduler may allow only some.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

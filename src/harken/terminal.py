@@ -13,17 +13,17 @@ Item = TypeVar("Item")
 
 
 @functools.cache
-def _console() -> "Console":
+def _console(forced: bool) -> "Console":
     from rich.console import Console
 
     # One for all bars, so that a bar inside another shows beneath it.
-    return Console(stderr=True)
+    return Console(stderr=True, force_terminal=forced or None, force_jupyter=False)
 
 
 def progress_bar(
-    shown: bool = True, counted: str = "{task.completed:.0f}/{task.total:.0f}"
+    shown: bool = True, counted: str = "{task.completed:.0f}/{task.total:.0f}", forced: bool = False
 ) -> "Progress":
-    """A bar that shows only on a terminal, and leaves nothing behind."""
+    """A bar that leaves nothing behind. It shows only on a terminal, unless it is `forced`."""
     from rich import progress
     from rich.table import Column
 
@@ -34,10 +34,10 @@ def progress_bar(
         progress.BarColumn(20),
         progress.TextColumn(counted),
         progress.TimeRemainingColumn(),
-        console=_console(),
+        console=_console(forced),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
-        disable=not (shown and sys.stderr.isatty()),
+        disable=not (shown and (forced or sys.stderr.isatty())),
     )
 
 

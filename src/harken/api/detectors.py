@@ -3,7 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from harken.api.arguments import Location
+from collections.abc import Sequence
+from harken.files import Location
+from harken.archive.jobs import Job
+from harken.archive.jobs import jobs_at_once
+from harken.parallel import usable_cores
 from harken.api.models import model_folder
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import OnnxEngine
@@ -35,6 +39,16 @@ def open_detector(model: Location | Detector, options: DetectorOptions) -> Detec
     elif options.threads:
         model = model.with_threads(options.threads)
     return model.using(**options.keywords(EventOptions))
+
+
+def open_for_jobs(
+    model: Location | Detector, options: DetectorOptions, jobs: Sequence[Job]
+) -> tuple[Detector, int]:
+    """A detector for many recordings, and how many of them it should be given at once."""
+    at_once = jobs_at_once(jobs, options.threads or usable_cores()) if options.on_onnx else 1
+    if at_once > 1:
+        options = options.model_copy(update={"threads": 1})
+    return open_detector(model, options), at_once
 
 
 def _open_runner(folder: Path, options: RunOptions) -> Runner:

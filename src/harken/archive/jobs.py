@@ -1,26 +1,18 @@
-"""Many recordings at once: what each is called, and the work for one of them."""
+"""The recordings that a command was given, and what each is called in the results."""
 
-import hashlib
-import json
+import glob
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 
-from harken.archive.results import ResultFolder, check_score_file
-from harken.archive.spool import Spool
-from harken.audio import find_recordings, open_mono, recording_id
-from harken.detection.detector import Detector
-from harken.errors import AudioError, LabelError
-from harken.events import Scores
-from harken.files import digest
-from harken.labels.score_files import writing_scores
-from harken.labels.writers import FORMATS, Detected, FormatName
-from harken.postprocess.cutting import cut_events
+from harken.audio import find_recordings, recording_id
+from harken.errors import AudioError, UsageError
+from harken.files import Locations, as_paths
+
+# The longest recording may take this much longer than a core's fair share.
+_MOST_IMBALANCE = 1.25
 
 
 @dataclass(frozen=True)
@@ -31,113 +23,76 @@ class Job:
     # What its results are called, less their suffix.
     stem: str
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """`detected` is there only for a recording whose events go into a table with others."""
-
-    job: Job
-    error: str | None = None
-    skipped: bool = False
-    seconds: float = 0.0
-    detected: Detected | None = None
+    @property
+    def size(self) -> int:
+        """In bytes, or 0 if the file cannot be read."""
+        try:
+            return self.path.stat().st_size
+        except OSError:
+            return 0
 
 
-def list_jobs(paths: Sequence[Path]) -> list[Job]:
-    files: dict[str, Path] = {}
+def list_jobs(paths: Locations) -> list[Job]:
+    """A job for each recording among these files, folders and patterns such as `*.wav`."""
+    files: dict[Path, Path] = {}  # As they were given, by their absolute paths.
     roots = []
-    for path in paths:
-        found = find_recordings(path) if path.is_dir() else [path]
+    for path in _expanded(as_paths(paths)):
+        # Unlike `Path`'s methods, these also answer for a name that is too long.
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        found = find_recordings(path) if is_folder else [path]
         if not found:
             raise AudioError(f"{path}: holds no audio files")
-        # Not resolved: a link is known by its own name.
-        files |= {os.path.abspath(file): file for file in found}  # noqa: PTH100
-        if path.exists():
-            roots.append(os.path.abspath(path if path.is_dir() else path.parent))  # noqa: PTH100
-    root = os.path.commonpath(roots or [str(Path.cwd())])
-    names = [Path(os.path.relpath(file, root)).as_posix() for file in files]
-    # `a.wav` beside `a.mp3` keeps its suffix, or their results would be one file. So does `a.wav.wav` beside them.
+        files |= {_absolute(file): file for file in found}
+        if os.path.exists(path):  # noqa: PTH110
+            roots.append(_absolute(path if is_folder else path.parent))
+    if not files:
+        raise UsageError("name a recording or a folder")
+    names = relative_names(list(files), roots or [Path.cwd()])
+
+    # `a.wav` beside `a.mp3` keeps its suffix, or their results would be one file.
     claims = Counter(claim.casefold() for name in names for claim in {name, recording_id(name)})
-    return [
-        Job(path, name, name if claims[recording_id(name).casefold()] > 1 else recording_id(name))
-        for path, name in zip(files.values(), names, strict=True)
-    ]
+    jobs = []
+    for path, name in zip(files.values(), names, strict=True):
+        stem = recording_id(name)
+        jobs.append(Job(path, name, stem if claims[stem.casefold()] == 1 else name))
+    return jobs
 
 
-@dataclass
-class Worker:
-    """The work for one recording, the same on a thread or on another machine."""
+def jobs_at_once(jobs: Sequence[Job], cores: int) -> int:
+    """One recording to each core, if there are enough to go round, or else all cores on one."""
+    sizes = [job.size for job in jobs]
+    if len(sizes) >= cores and max(sizes) <= _MOST_IMBALANCE * sum(sizes) / cores:
+        return cores
+    return 1
 
-    detector: Detector
-    model_name: str
-    # Everything but the audio that a result depends on.
-    settings: dict[str, Any]
-    format: FormatName
-    results: ResultFolder | None
-    scores: Path | None
-    channel: int | None
-    salvage: bool
-    # Told each time a recording has got further, in seconds.
-    advance: Callable[[Job, float], None] = field(default=lambda job, seconds: None)
 
-    def __call__(self, job: Job) -> Outcome:
-        try:
-            return self._run(job)
-        except (AudioError, LabelError) as error:
-            return Outcome(job, error=str(error))
+def relative_names(files: Sequence[PurePath], roots: Sequence[PurePath]) -> list[str]:
+    """Each file's path from the deepest folder that holds all the roots."""
+    shared = 0
+    for parts in zip(*(root.parts for root in roots), strict=False):
+        if len({os.path.normcase(part) for part in parts}) > 1:
+            break
+        shared += 1
+    names = []
+    for file in files:
+        parts = file.parts[shared:] or (file.name,)
+        if shared == 0:
+            # On Windows, two drives have no folder in common. `C:\` then becomes a folder `C`.
+            drive = file.drive.replace(":", "").replace("\\", "/").strip("/")
+            parts = (drive, *file.parts[1:])
+        names.append("/".join(parts))
+    return names
 
-    @cached_property
-    def _recipe(self) -> str:
-        description = self.detector.description.model_dump(mode="json", exclude={"provenance"})
-        options = [
-            self.detector.classes,
-            self.format,
-            self.channel,
-            self.salvage,
-            metadata.version("harken"),
-        ]
-        return json.dumps([self.settings, description, options])
 
-    def _run(self, job: Job) -> Outcome:
-        name, key = job.stem + FORMATS[self.format].suffix, ""
-        score_file = self.scores / f"{job.stem}.tsv" if self.scores else None
-        if self.results and job.path.is_file():
-            try:
-                audio = digest(job.path)
-            except OSError as cause:
-                raise AudioError(
-                    f"{job.path}: {(cause.strerror or 'cannot be read').lower()}"
-                ) from cause
-            key = hashlib.sha256(json.dumps([self._recipe, job.name, audio]).encode()).hexdigest()
-            if self.results.is_done(name, key, score_file):
-                return Outcome(job, skipped=True)
-        if score_file:
-            check_score_file(score_file)
-        if self.results and job.path.exists():
-            self.results.clear(name)
-        seconds = 0.0
+def _expanded(paths: Sequence[Path]) -> list[Path]:
+    """Windows' shells leave patterns to the program. A file that has the very name comes first."""
+    expanded = []
+    for path in paths:
+        matches = [] if os.path.lexists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        expanded += map(Path, sorted(matches)) if matches else [path]
+    return expanded
 
-        def followed(pieces: Iterable[Scores]) -> Iterator[Scores]:
-            nonlocal seconds
-            for piece in pieces:
-                seconds = float(piece.times[-1])
-                self.advance(job, seconds)
-                yield piece
 
-        pieces = followed(
-            self.detector.score_stream(
-                open_mono(job.path, channel=self.channel, salvage=self.salvage)
-            )
-        )
-        thresholds = list(self.detector.thresholds.values())
-        events = Spool(
-            cut_events(writing_scores(pieces, score_file) if score_file else pieces, thresholds)
-        )
-        highest = self.detector.description.timing.sample_rate / 2
-        detected = Detected(
-            job.name, events, seconds, job.path, self.channel, highest, self.model_name
-        )
-        if self.results is None:
-            return Outcome(job, seconds=seconds, detected=detected)
-        self.results.store(name, key, FORMATS[self.format].write([detected]), score_file)
-        return Outcome(job, seconds=seconds)
+def _absolute(path: Path) -> Path:
+    # Not resolved: a link is known by its own name.
+    return Path(os.path.abspath(path))  # noqa: PTH100

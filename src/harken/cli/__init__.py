@@ -95,7 +95,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         log.error("harken: %s", error)
         return 2
     except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python would complain again when it flushes at exit.
+        # The reader has had enough, as `head` does. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except HarkenError as error:

@@ -1,0 +1,1 @@
+"""How much of each sound there was, and when: what `harken report` writes."""
