@@ -156,7 +156,7 @@ def _sample(path: Path) -> str | None:
     """A checksum of a file's size and of a few stretches, which tells recordings apart."""
     if not path.is_file():
         return None
-    stretches = 8
+    stretches = 64
     size = path.stat().st_size
     checksum = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harken.api.detectors import open_for_jobs, open_detector
+from harken.api.detectors import open_detector, open_for_jobs
 from harken.api.live import LiveOptions, detect_live
 from harken.archive.destination import STANDARD_STREAM, Destination
 from harken.archive.jobs import Job, list_jobs

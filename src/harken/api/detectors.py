@@ -1,22 +1,21 @@
 """Opening a model as a detector."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from collections.abc import Sequence
-from harken.files import Location
-from harken.archive.jobs import Job
-from harken.archive.jobs import jobs_at_once
-from harken.parallel import usable_cores
 from harken.api.models import model_folder
+from harken.archive.jobs import Job, jobs_at_once
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import OnnxEngine
 from harken.detection.ensemble import EnsembleRunner
 from harken.detection.options import DetectorOptions, EventOptions, RunOptions
 from harken.detection.runner import NetworkRunner, Runner
 from harken.errors import ModelError, needs_train_extra
+from harken.files import Location
 from harken.model.folder import GRAPH_FILE, WEIGHTS_FILE, member_folders, read_description
 from harken.model.registry import DEFAULT_MODEL
+from harken.parallel import usable_cores
 
 
 def load(model: Location = DEFAULT_MODEL, **options: Any) -> Detector:

@@ -144,9 +144,7 @@ def _unit(starts: Starts, options: ReportOptions) -> Unit:
     return options.by or "file"
 
 
-def _dated_only(
-    starts: Starts, failures: Failures
-) -> Starts:
+def _dated_only(starts: Starts, failures: Failures) -> Starts:
     advice = "`clock_pattern=` reads other kinds of name, and `by=file` needs no time"
     undated = [job for job, start in starts.items() if start is None]
     if undated and len(undated) == len(starts):

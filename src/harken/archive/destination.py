@@ -1,6 +1,7 @@
 """Where a command's events go: one table, a folder of results, standard output, or the caller."""
 
 import itertools
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,10 @@ from harken.errors import OutputError, UsageError
 from harken.files import Location
 from harken.labels.detected import Detected
 from harken.labels.formats import FORMATS, FormatName, format_of
+from harken.labels.formats.label_studio import labelling_config
 from harken.outputs import Output
+
+log = logging.getLogger(__name__)
 
 STANDARD_STREAM = "-"
 
@@ -56,6 +60,15 @@ class Destination:
             if path.is_file() and any(job.size and job.path.samefile(path) for job in jobs):
                 raise OutputError(f"{path}: is one of the recordings, and will not be written over")
             self.table.check()
+        if config := self._labelling_config:
+            config.check()
+
+    def write_labelling_config(self, classes: Sequence[str]) -> None:
+        """Label Studio shows predictions only in a project that is set up for their classes."""
+        if config := self._labelling_config:
+            config.write(labelling_config(classes))
+        elif self.format == "labelstudio":
+            log.info("The project's labelling config: %s", labelling_config(classes))
 
     def write_together(self, recordings: Iterable[Detected], stdout: TextIO) -> None:
         """Write all recordings to the table or to standard output, or only go through them."""
@@ -72,3 +85,14 @@ class Destination:
         else:
             for _ in everything:
                 pass
+
+    @property
+    def _labelling_config(self) -> Output | None:
+        if self.format != "labelstudio":
+            return None
+        if self.folder:
+            return Output(self.folder.path / "config.xml", self.options.overwrite)
+        # A device, such as /dev/stdout, has nothing beside it.
+        if self.table and self.table.path.suffix:
+            return Output(self.table.path.with_suffix(".config.xml"), self.options.overwrite)
+        return None

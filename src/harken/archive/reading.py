@@ -38,6 +38,9 @@ def read_results(
             f"than those given, such as {jobs[0].name!r}"
         )
     found = {by_name[matches[name]]: labels.events[name] for name in matches}
+    others = [name for name, events in labels.events.items() if events and name not in matches]
+    if others:
+        log.info("%s: its events in other recordings are not used: %s", source, some_of(others))
     if not source.is_dir():
         return {job: found.get(job, []) for job in jobs}
     missing = [job.name for job in jobs if job not in found]

@@ -16,6 +16,11 @@ class ResultFolder:
     suffix: str
     overwrite: bool = False
 
+    @property
+    def holds_whole_events(self) -> bool:
+        """Audacity's files have no confidences, and captions have other times as well."""
+        return self.suffix not in (".txt", ".srt", ".vtt")
+
     def output(self, job: Job) -> Output:
         name = job.stem + self.suffix
         return Output(self.path / name, self.overwrite, job.path, self.path / RECORDS / name)

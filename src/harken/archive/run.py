@@ -12,9 +12,9 @@ from harken.archive.destination import Destination
 from harken.archive.jobs import Job
 from harken.archive.progress import ProgressBar
 from harken.archive.results import ResultFolder
-from harken.archive.threads import run_on_threads
 from harken.archive.sources import Source
 from harken.archive.summary import Summary
+from harken.archive.threads import run_on_threads
 from harken.archive.worker import Outcome, Worker
 from harken.errors import OutputError, some_of
 from harken.events import Event, Events, in_time_order
@@ -48,6 +48,8 @@ class Run:
             stdout = sys.stdout  # As the progress bar has left it, and before Ray diverts it.
             with closing(self._outcomes(bar)) as outcomes:
                 self.destination.write_together(self._tallied(outcomes, summary), stdout)
+        if summary.done:
+            self.destination.write_labelling_config(self.source.classes)
         undated = [name for name, start in summary.starts.items() if start is None]
         if undated:
             log.warning(
@@ -59,8 +61,11 @@ class Run:
     def _outcomes(self, bar: ProgressBar) -> Generator[Outcome]:
         destination = self.destination
         worker = Worker(self.source, destination.options, destination.format, scores=self.scores)
+        folder = destination.folder
+        if folder and self.keep_events and not folder.holds_whole_events:
+            worker = replace(worker, returns_events=True)
         if self.top is None:
-            yield from self._work(replace(worker, results=destination.folder), bar)
+            yield from self._work(replace(worker, results=folder), bar)
             return
         # Which events are kept is known only at the end, so nothing is stored or skipped before.
         for outcome in _keep_surest(self._work(worker, bar), self.top):
@@ -86,23 +91,24 @@ class Run:
             worker.store(outcome.detected, folder.output(outcome.job))
         except OutputError as error:
             return Outcome(outcome.job, error=str(error))
-        return replace(outcome, detected=None)
+        return outcome
 
     def _tallied(self, outcomes: Iterable[Outcome], summary: Summary) -> Iterator[Detected]:
-        """Count each outcome, and pass on the events that are not yet written."""
+        """Count each outcome, and pass on its events."""
         for outcome in outcomes:
             summary.count(outcome)
             if outcome.error:
                 continue
             if self.destination.options.wants_clock:
                 summary.starts[outcome.job.name] = outcome.start
-            if self.destination.folder:
+            if outcome.detected is None:
+                assert self.destination.folder
                 summary.keep_stored(outcome.job, self.destination.folder)
-            elif outcome.detected and self.keep_events:
+            elif self.keep_events:
                 events = Events(outcome.detected.ended())
                 summary.keep(outcome.job.name, events)
                 yield replace(outcome.detected, events=events)
-            elif outcome.detected:
+            else:
                 yield outcome.detected
 
 

@@ -1,6 +1,6 @@
 """Where a recording's events come from."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -14,6 +14,9 @@ class Source(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def classes(self) -> Sequence[str]: ...
 
     @property
     def fingerprint(self) -> str:
@@ -34,6 +37,10 @@ class ModelSource:
     @property
     def name(self) -> str:
         return self.detector.name
+
+    @property
+    def classes(self) -> Sequence[str]:
+        return self.detector.classes
 
     @property
     def fingerprint(self) -> str:

@@ -9,7 +9,7 @@ from harken.archive.jobs import Job
 from harken.archive.reading import read_result_folder
 from harken.archive.results import ResultFolder
 from harken.archive.worker import Outcome
-from harken.errors import import_pandas, some_of
+from harken.errors import UsageError, import_pandas, some_of
 from harken.events import Events
 
 if TYPE_CHECKING:
@@ -40,6 +40,11 @@ class Summary:
     def events(self) -> dict[str, Events]:
         """Each recording's events, by its name."""
         if self._folder and self._stored:
+            if not self._folder.holds_whole_events:
+                raise UsageError(
+                    f"{self._folder.path}: an earlier run finished {len(self._stored)} recordings, "
+                    f"and its {self._folder.suffix} files do not hold whole events"
+                )
             stored = read_result_folder(self._folder.path, self._stored, self._folder.suffix)
             self._events |= {job.name: Events(events) for job, events in stored.items()}
             self._stored = []

@@ -9,7 +9,6 @@ from datetime import datetime
 from functools import cached_property
 from importlib import metadata
 
-
 from harken.archive.jobs import Job
 from harken.archive.options import OutputOptions
 from harken.archive.results import Origin, ResultFolder
@@ -39,7 +38,7 @@ class Outcome:
     seconds: float = 0.0
     # By the clock, if that was asked for and is known.
     start: datetime | None = None
-    # Its events, unless the worker has stored them.
+    # Its events, unless the worker has only stored them.
     detected: Detected | None = None
 
 
@@ -51,6 +50,8 @@ class Worker:
     results: ResultFolder | None = None
     # For frame scores, which only a model has.
     scores: ResultFolder | None = None
+    # Give the events back even where they are stored.
+    returns_events: bool = False
 
     def run(self, job: Job, advance: Advance | None = None) -> Outcome:
         try:
@@ -85,6 +86,9 @@ class Worker:
         outcome = replace(outcome, seconds=detected.duration)
         if self.results is None:
             return replace(outcome, detected=detected)
+        if self.returns_events:
+            detected = replace(detected, events=list(detected.events))
+            outcome = replace(outcome, detected=detected)
         self.store(detected, self.results.output(job), notes)
         return outcome
 
