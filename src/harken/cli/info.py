@@ -10,6 +10,7 @@ from harken.reporting.tables import print_rules
 
 _ABOUT = {
     "everyday": "52 household, animal, human and outdoor sounds. Comes with harken. CC BY-NC 3.0, as ESC-50 is.",
+    "everyday-small": "Its student: faster, for archives and small devices. Comes with harken.",
     "audioset": "447 AudioSet classes: BEATs_strong_1 by Schmid et al., a 364 MB download. MIT.",
     "audioset-small": "The same classes from the far smaller frame_mn10, a 16 MB download. MIT.",
 }

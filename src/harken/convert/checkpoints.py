@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from harken.errors import ModelError
-from harken.networks.settings import EncoderKind, EncoderSettings
+from harken.networks.settings import EncoderSettings
 
 Weights = dict[str, Tensor]
 
@@ -221,7 +221,7 @@ def count_layers(prefix: str, weights: Mapping[str, Tensor]) -> int:
     return len({name.partition(".")[0] for name in under(prefix, weights)})
 
 
-def describe_encoder(kind: EncoderKind, weights: Mapping[str, Tensor]) -> EncoderSettings:
+def describe_encoder(kind: str, weights: Mapping[str, Tensor]) -> EncoderSettings:
     """An encoder's size, read from its tensors, with the taps that suit it."""
     width, layers = len(weights["blocks.0.attention_norm.weight"]), count_layers("blocks.", weights)
     # MAT-SED taps the tenth of twelve layers. Whisper's early layers are its best for sounds.

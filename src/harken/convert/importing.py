@@ -21,7 +21,7 @@ from harken.model.timing import Timing
 from harken.model.weights import load_strictly
 from harken.networks.audioset import BeatsStrong, FrameMn
 from harken.networks.crnn import Crnn
-from harken.networks.encoders.base import Passt
+from harken.networks.encoders.passt import Passt
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import (
     BeatsStrongSettings,

@@ -16,7 +16,6 @@ from harken.errors import HarkenError, ModelError, suggestion
 from harken.model.description import EncoderDescription, read_stored
 from harken.model.folder import ENCODER_FILE, WEIGHTS_FILE, read_description
 from harken.model.weights import load_strictly, read_weights
-from harken.networks.encoders.beats import LONGEST_DISTANCE
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import EncoderSettings
 from harken.networks.trainable import Trainable
@@ -31,7 +30,7 @@ _BEATS_SHA256 = "d43cbfad4d7b56381c061d7a24774f908d4d94c72961f6eb1d9090ff18cd8d3
 _BEATS_SETTINGS = {
     "deep_norm": True,
     "layer_norm_first": False,
-    "max_distance": LONGEST_DISTANCE,
+    "max_distance": 800,
     "activation_fn": "gelu",
 }
 _WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
@@ -46,7 +45,9 @@ class Pretrained:
     settings: EncoderSettings
     weights: Weights
 
-    def cut(self, layers: int | None, taps: Sequence[int] | None) -> EncoderSettings:
+    def cut(
+        self, layers: int | None, taps: Sequence[int] | None, pooling: int | None = None
+    ) -> EncoderSettings:
         """The settings of this encoder's first layers. Whisper stops at its last tap unless told otherwise."""
         whole = self.settings
         if taps is None and layers is not None:
@@ -57,7 +58,10 @@ class Pretrained:
             raise ModelError(
                 f"{self.source}: has {whole.layers} layers, and the recipe needs {max(layers, *taps)}"
             )
-        return EncoderSettings.model_validate(whole.model_dump() | {"layers": layers, "taps": taps})
+        return EncoderSettings.model_validate(
+            whole.model_dump()
+            | {"layers": layers, "taps": taps, "pooling": pooling or whole.pooling}
+        )
 
     def load_into(self, network: Trainable) -> None:
         assert network.encoder is not None

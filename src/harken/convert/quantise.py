@@ -11,7 +11,7 @@ from onnx import helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from harken.audio import Audio, Samples, stream
-from harken.convert.export import quietly
+from harken.convert.graphs import quietly
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import open_session
 from harken.detection.windows import cut_windows

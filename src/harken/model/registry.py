@@ -33,8 +33,8 @@ RELEASES = {
         "4a0fe320d5369987b772394c51881fb20a602967e6842f72f3e5c8181065ece7",
     ),
 }
-NAMED_MODELS = (DEFAULT_MODEL, *RELEASES)
+NAMED_MODELS = (DEFAULT_MODEL, "everyday-small", *RELEASES)
 
 
 def named_folder(name: str) -> Path:
-    return cache_folder() / "models" / name if name in RELEASES else BUNDLED
+    return cache_folder() / "models" / name if name in RELEASES else PACKAGE_DATA / name

@@ -1,1 +1,1 @@
-"""Plain torch modules. Only `settings` can be imported without torch."""
+"""Plain torch modules. Only `settings` and the table in `encoders` load without torch."""

@@ -12,12 +12,11 @@ from harken.networks.settings import (
     FrameMnSettings,
     MatSedSettings,
 )
-from harken.networks.trainable import Trainable
 
 
 def build_trainable(
     encoder: EncoderSettings | None, settings: MatSedSettings | CrnnSettings, num_classes: int
-) -> Trainable:
+) -> MatSed | Crnn:
     if isinstance(settings, CrnnSettings):
         return Crnn(encoder, settings, num_classes)
     assert encoder is not None

@@ -1,21 +1,32 @@
-"""The DCASE 2024 baseline CRNN, and the interactive system that exchanges features with its frozen encoder."""
+"""The DCASE 2024 baseline CRNN, and the system that exchanges features with its frozen encoder."""
 
 import itertools
+import math
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.networks.any_encoder import build_encoder
+from harken.networks.encoders import build_encoder
 from harken.networks.layers.context import BidirectionalGru
 from harken.networks.layers.exchange import Exchange
 from harken.networks.layers.features import pool_tokens
 from harken.networks.layers.front_ends import CrnnFrontEnd
 from harken.networks.settings import CrnnSettings, EncoderSettings, sample_rate
-from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
+from harken.networks.trainable import (
+    PLAIN,
+    ForwardOptions,
+    Outputs,
+    Prediction,
+    Trainable,
+    named_outputs,
+)
 
+# Of each block.
 _TIME_POOLING = (2, 2, 1, 1, 1, 1, 1)
+_SPECTRA_PER_FRAME = math.prod(_TIME_POOLING)
+# The baseline's cap on the share of a clip's frames that one span hides.
 _MOST_DROPPED_SHARE = 0.3
 
 
@@ -39,7 +50,8 @@ class GatedBlock(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         """Maps are (batch, channels, time, bands)."""
         maps = self.norm(self.convolution(maps))
-        return functional.avg_pool2d(self.dropout(self.linear(maps) * maps.sigmoid()), self.pooling)
+        gated = self.linear(maps) * maps.sigmoid()
+        return functional.avg_pool2d(self.dropout(gated), self.pooling)
 
 
 class Crnn(Trainable):
@@ -50,37 +62,36 @@ class Crnn(Trainable):
     ) -> None:
         rate = sample_rate(encoder)
         super().__init__(settings, time_axis=1, steps_per_frame=round(settings.frame * rate))
-        settings.check_encoder(encoder.kind if encoder else None)
-        self.front_end = CrnnFrontEnd(
-            rate, round(settings.spectrum * rate), self.steps_per_frame // 4, settings.bands
-        )
+        settings.check_encoder(encoder)
+        hop = self.steps_per_frame // _SPECTRA_PER_FRAME
+        self.front_end = CrnnFrontEnd(rate, round(settings.spectrum * rate), hop, settings.bands)
         self.encoder = build_encoder(encoder).requires_grad_(False).eval() if encoder else None
-        channels, blocks = (1, *settings.channels), len(settings.channels)
-        bands = [max(1, settings.bands >> block) for block in range(blocks + 1)]
-        self.blocks = nn.ModuleList(
-            GatedBlock(
-                channels[block],
-                channels[block + 1],
-                (_TIME_POOLING[block], min(2, bands[block])),
-                settings.dropout,
-            )
-            for block in range(blocks)
-        )
 
-        # Spread evenly over both stacks, and ending on the last of each.
-        layers, token_width = (encoder.layers, encoder.width) if encoder else (0, 0)
-        count = min(settings.exchanges, layers)
-        self.blocks_before = [blocks * number // count for number in range(1, count + 1)]
-        self.layers_before = [layers * number // count for number in range(1, count + 1)] or [
-            layers
-        ]
-        self.exchanges = nn.ModuleList(
-            Exchange(channels[before] * bands[before], token_width, settings.exchange_width)
-            for before in self.blocks_before
-        )
-        self.merge = (
-            nn.Linear(channels[-1] + token_width, channels[-1]) if encoder else nn.Identity()
-        )
+        # Both lists start with the first block's input, and then give each block's output.
+        channels = [1, *settings.channels]
+        bands = [max(1, settings.bands // 2**block) for block in range(len(channels))]
+        self.blocks = nn.ModuleList()
+        for block, time_pooling in enumerate(_TIME_POOLING):
+            pooling = (time_pooling, min(2, bands[block]))
+            self.blocks.append(
+                GatedBlock(channels[block], channels[block + 1], pooling, settings.dropout)
+            )
+
+        # How many CNN blocks and how many encoder layers have run before each exchange.
+        self.blocks_before: list[int] = []
+        self.layers_before: list[int] = []
+        self.exchanges = nn.ModuleList()
+        self.merge: nn.Module = nn.Identity()
+        if encoder:
+            count = min(settings.exchanges, encoder.layers)
+            self.blocks_before = _spread(count, len(self.blocks))
+            self.layers_before = _spread(count, encoder.layers)
+            for block, layer in zip(self.blocks_before, self.layers_before, strict=True):
+                row_width = channels[block] * bands[block]
+                token_width = encoder.layer_width(layer)
+                self.exchanges.append(Exchange(row_width, token_width, settings.exchange_width))
+            self.merge = nn.Linear(channels[-1] + encoder.layer_width(encoder.layers), channels[-1])
+
         self.gru = BidirectionalGru(channels[-1], settings.gru_width, settings.gru_layers)
         self.dropout = nn.Dropout(settings.dropout)
         self.detection_head = nn.Linear(2 * settings.gru_width, num_classes)
@@ -89,53 +100,24 @@ class Crnn(Trainable):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         if self.encoder:
-            self.encoder.eval()
+            self.encoder.eval()  # Its own augmentation is off too.
         return self
 
-    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        return self.predict(self.encode_frozen(waveform))[:2]
+    def forward(self, waveform: Tensor) -> Outputs:
+        features = self._features(self.encode_frozen(waveform), PLAIN)
+        prediction = self._detect(features, None)
+        return named_outputs(prediction.frames, prediction.clip, features)
 
     def encode_frozen(self, prepared: Tensor) -> CrnnInputs:
         tokens = None
         if self.encoder:
+            depth = min(self.layers_before, default=len(self.encoder.blocks))
             layers = self.encoder(self.encoder.front_end(prepared))
-            tokens = next(itertools.islice(layers, self.layers_before[0] - 1, None))
+            tokens = next(itertools.islice(layers, depth - 1, None))
         return CrnnInputs(self.front_end(prepared), tokens)
 
-    def predict(self, heard: CrnnInputs, options: ForwardOptions = PLAIN) -> Prediction:
-        maps, tokens = (
-            _scaled(options.distort(heard.decibels, self.front_end)).mT[:, None],
-            heard.tokens,
-        )
-        for done, block in enumerate(self.blocks, 1):
-            maps = block(maps)
-            if tokens is not None and done in self.blocks_before:
-                maps, tokens = self._exchange(self.blocks_before.index(done), maps, tokens)
-        branches = [maps.squeeze(-1).mT[:, : self.settings.frames]]
-        if self.encoder and tokens is not None:
-            # As published, the tokens are pooled as one flat sequence, with their frequency rows not averaged first.
-            in_time_order = (
-                self.encoder.grid(self.encoder.norm(tokens)).transpose(1, 2).flatten(1, 2)
-            )
-            branches.append(pool_tokens(in_time_order, self.settings.frames))
-        merged = self.merge(
-            self.dropout(torch.cat([self._drop_steps(branch) for branch in branches], dim=-1))
-        )
-        features = self.dropout(self.gru(merged))
-
-        frames, relevance = (
-            self.detection_head(features).float().sigmoid(),
-            self.attention_head(features).float(),
-        )
-        if options.annotated is not None:
-            relevance = relevance.masked_fill(~options.annotated[:, None], -1e30)
-            frames = frames * options.annotated[:, None]
-        weights = relevance.softmax(dim=-1).clamp(
-            1e-7, 1.0
-        )  # Over classes, as published, and not over time.
-        return Prediction(
-            frames, ((frames * weights).sum(dim=1) / weights.sum(dim=1)).clamp(max=1.0)
-        )
+    def predict(self, inputs: CrnnInputs, options: ForwardOptions = PLAIN) -> Prediction:
+        return self._detect(self._features(inputs, options), options.annotated)
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return {
@@ -145,34 +127,81 @@ class Crnn(Trainable):
             "heads": [*self.detection_head.parameters(), *self.attention_head.parameters()],
         }
 
+    def _features(self, inputs: CrnnInputs, options: ForwardOptions) -> Tensor:
+        """Both branches merged, which is the GRU's input: (batch, frames, channels)."""
+        mel = options.distort(inputs.decibels, self.front_end)  # (batch, bands, time)
+        maps = min_max_scale(mel).mT[:, None]  # (batch, 1, time, bands)
+        tokens = inputs.tokens
+        for done, block in enumerate(self.blocks, start=1):
+            maps = block(maps)
+            if tokens is not None and done in self.blocks_before:
+                maps, tokens = self._exchange(self.blocks_before.index(done), maps, tokens)
+
+        branches = [maps.squeeze(-1).mT[:, : self.settings.frames]]
+        if self.encoder and tokens is not None:
+            # As published, the tokens are pooled as one sequence, without averaging the rows first.
+            grid = self.encoder.grid(self.encoder.norm(tokens))
+            in_time_order = grid.transpose(1, 2).flatten(1, 2)
+            branches.append(pool_tokens(in_time_order, self.settings.frames))
+        joined = torch.cat([self._drop_steps(branch) for branch in branches], dim=-1)
+        return self.merge(self.dropout(joined))
+
+    def _detect(self, features: Tensor, annotated: Tensor | None) -> Prediction:
+        context = self.dropout(self.gru(features))
+        frames = self.detection_head(context).float().sigmoid()
+        relevance = self.attention_head(context).float()
+        if annotated is not None:
+            relevance = relevance.masked_fill(~annotated[:, None], -1e30)
+            frames = frames * annotated[:, None]
+        # As published, the softmax is over classes, and not over time.
+        weights = relevance.softmax(dim=-1).clamp(1e-7, 1.0)
+        clip = (frames * weights).sum(dim=1) / weights.sum(dim=1)
+        return Prediction(frames, clip.clamp(max=1.0))
+
     def _exchange(self, number: int, maps: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Run the encoder's layers up to an exchange, and then the exchange."""
         encoder = self.encoder
         assert encoder is not None
-        for layer in range(self.layers_before[max(0, number - 1)], self.layers_before[number]):
-            tokens = encoder.layer(layer, tokens)
-        pooled = 2 if self.blocks_before[number] == 1 else 4
-        spectra = torch.arange(maps.shape[2], device=maps.device) * pooled + (pooled - 1) / 2
+        depth = self.layers_before[number]
+        # `encode_frozen` has run the layers before the first exchange.
+        for index in range(self.layers_before[max(0, number - 1)], depth):
+            tokens = encoder.layer(index, tokens)
+
+        _, channels, steps, _ = maps.shape
+        rows = maps.transpose(1, 2).flatten(2)  # (batch, time, channels * bands)
+        pooled = math.prod(_TIME_POOLING[: self.blocks_before[number]])
+        middle_spectra = torch.arange(steps, device=maps.device) * pooled + (pooled - 1) / 2
+        row_times = middle_spectra * self.settings.frame / _SPECTRA_PER_FRAME
+
         timed = tokens[:, encoder.untimed :]
-        token_times = encoder.times(torch.arange(timed.shape[1], device=maps.device))
-        rows, timed = self.exchanges[number](
-            maps.transpose(1, 2).flatten(2), spectra * self.settings.frame / 4, timed, token_times
+        rows, exchanged = self.exchanges[number](
+            rows, row_times, timed.flatten(1, -2), encoder.times(tokens, depth)
         )
-        tokens = (
-            torch.cat([tokens[:, : encoder.untimed], timed], dim=1) if encoder.untimed else timed
-        )
-        return rows.unflatten(2, (maps.shape[1], -1)).transpose(1, 2), tokens
+        exchanged = exchanged.reshape(timed.shape)
+        if encoder.untimed:
+            exchanged = torch.cat([tokens[:, : encoder.untimed], exchanged], dim=1)
+        return rows.unflatten(2, (channels, -1)).transpose(1, 2), exchanged
 
     def _drop_steps(self, features: Tensor) -> Tensor:
         """In training, zero one span of frames in each clip."""
         if not self.training:
             return features
         batch, frames, _ = features.shape
-        width, place = torch.rand(2, batch, 1, device=features.device)
-        width = width * min(self.settings.dropstep, int(_MOST_DROPPED_SHARE * frames))
-        offsets = torch.arange(frames, device=features.device) - (place * (frames - width)).floor()
-        return features * ((offsets < 0) | (offsets >= width.floor()))[..., None]
+        length_draw, start_draw = torch.rand(2, batch, 1, device=features.device)
+        length = length_draw * min(self.settings.dropstep, int(_MOST_DROPPED_SHARE * frames))
+        start = (start_draw * (frames - length)).floor()
+        offsets = torch.arange(frames, device=features.device) - start
+        kept = (offsets < 0) | (offsets >= length.floor())
+        return features * kept[..., None]
 
 
-def _scaled(decibels: Tensor) -> Tensor:
-    low, high = decibels.amin(dim=(1, 2), keepdim=True), decibels.amax(dim=(1, 2), keepdim=True)
+def min_max_scale(decibels: Tensor) -> Tensor:
+    """Scale each clip's spectrogram to run from -1 to 1."""
+    low = decibels.amin(dim=(1, 2), keepdim=True)
+    high = decibels.amax(dim=(1, 2), keepdim=True)
     return 2 * (decibels - low) / (high - low + 1e-8) - 1
+
+
+def _spread(count: int, depth: int) -> list[int]:
+    """`count` evenly spaced places in a stack of layers, the last of them at its end."""
+    return [depth * number // count for number in range(1, count + 1)]

@@ -1,4 +1,4 @@
-"""What a network looks like, without torch, so that a model folder can be read anywhere."""
+"""What a network looks like. This needs no torch, so that a recipe can be read anywhere."""
 
 import math
 from typing import Annotated, Literal, NamedTuple, Self
@@ -9,28 +9,53 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
+from harken.networks.encoders import FAMILIES, MEL_HOP, Family
 from harken.settings import Fraction, Settings
 
-EncoderKind = Literal["passt", "whisper", "beats"]
-
-MEL_HOP = 0.01  # Seconds between spectra, in every encoder's front end.
-SAMPLE_RATES: dict[EncoderKind, int] = {"passt": 32_000, "whisper": 16_000, "beats": 16_000}
-SPECTRA_PER_COLUMN: dict[EncoderKind, int] = {"passt": 10, "whisper": 2, "beats": 16}
-# PaSST's and Whisper's position tables end here.
-LONGEST_WINDOWS: dict[EncoderKind, float] = {"passt": 10.0, "whisper": 30.0, "beats": 30.0}
-_SHORTEST_WINDOW = 0.2  # A patch is 0.16 s.
+# In seconds. An encoder's patch is 0.16 s.
+_SHORTEST_WINDOW = 0.2
+_SAMPLE_RATE_WITHOUT_ENCODER = 16_000
 
 
 class EncoderSettings(Settings):
-    kind: EncoderKind
+    kind: str
+    """The encoder's family, such as `whisper`."""
     width: PositiveInt
+    """The channels of a token."""
     heads: PositiveInt
+    """The attention heads of a layer."""
     layers: PositiveInt
-    # The layers, counted from 1, whose outputs become frame features.
+    """How many of the encoder's layers are kept."""
     taps: tuple[PositiveInt, ...] = Field(min_length=1)
+    """The layers, counted from 1, whose outputs become frame features."""
+    channels: tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)], ...] = ()
+    """Where the layers differ, as in a CNN: each one's channel counts, with its output's last."""
+    pooling: int = Field(default=1, ge=1, le=16)
+    """How many neighbouring tokens are averaged into one before the layers, which saves time."""
+
+    @property
+    def stride(self) -> int:
+        """Spectra from one column of the last layer to the next."""
+        return self.family.stride * self.pooling
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.kind]
+
+    def layer_width(self, layer: int) -> int:
+        """The channels that a layer gives, counted from 1."""
+        return self.channels[layer - 1][-1] if self.channels else self.width
+
+    @field_validator("kind")
+    @classmethod
+    def _is_known(cls, kind: str) -> str:
+        if kind not in FAMILIES:
+            raise ValueError(f"{kind!r} is none of the encoders {', '.join(FAMILIES)}")
+        return kind
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -40,21 +65,34 @@ class EncoderSettings(Settings):
             )
         if self.width % self.heads:
             raise ValueError(f"a width of {self.width} does not divide into {self.heads} heads")
+        if self.pooling > 1 and not self.family.can_pool:
+            raise ValueError(f"{self.kind} cannot pool its tokens")
+        if self.channels and len(self.channels) < self.layers:
+            raise ValueError(f"{self.layers} layers need as many lists of channels")
+        widths = {layer: self.layer_width(layer) for layer in (*self.taps, self.layers)}
+        if len(set(widths.values())) > 1:
+            listed = ", ".join(f"layer {layer} has {width}" for layer, width in widths.items())
+            raise ValueError(f"the taps and the last layer need the same channels, but {listed}")
         return self
 
 
 class ContextSettings(Settings):
     kind: Literal["relative", "absolute", "conformer", "gru"] = "relative"
+    """A Transformer with `relative` or `absolute` positions, a `conformer` or a `gru`."""
     width: PositiveInt = 768
+    """The channels of a frame."""
     heads: PositiveInt = 12
+    """The attention heads of a layer."""
     layers: PositiveInt = 3
-    # The feed-forward layers' width, as a multiple of `width`.
+    """The number of layers."""
     expansion: PositiveInt = 1
+    """The feed-forward layers' width, as a multiple of `width`."""
     dropout: float = Field(default=0.0, ge=0, lt=1)
-    # Drops the same input channels from all of a window's frames, so that neighbours cannot make up for it.
+    """The share of values that training drops."""
     channel_dropout: float = Field(default=0.0, ge=0, lt=1)
-    # Networks of this size that learn apart and detect together.
+    """The share of input channels that training drops from all of a window's frames at once."""
     members: int = Field(default=1, ge=1, le=16)
+    """The number of such networks, which learn apart and average their logits."""
 
     @property
     def output_width(self) -> int:
@@ -70,7 +108,7 @@ class ContextSettings(Settings):
 
 
 class LocalWindows(NamedTuple):
-    """In frames. The last window runs from `last` to the end, and may be shorter than the others."""
+    """In frames. The last window runs from `last` to the end, and may be shorter than the rest."""
 
     length: int
     step: int
@@ -79,22 +117,24 @@ class LocalWindows(NamedTuple):
 
 
 class Fusion(Settings):
-    """Local windows, in seconds, and the share of the fused features that they make up."""
+    """Short stretches of a window are also encoded on their own, and blended with the whole."""
 
     window: float = Field(default=5.12, ge=_SHORTEST_WINDOW)
+    """The length of a local window, in seconds."""
     step: PositiveFloat = 0.31
+    """The seconds from one local window to the next."""
     weight: Fraction = 0.5
-    # The authors' windows stop short of the clip's last frames, and their checkpoints keep that.
+    """The share of the features that local windows make up, which is the paper's λ."""
     cover_every_frame: bool = True
+    """Whether local windows reach the last frames. The authors' stop short, as do their imports."""
 
-    def windows(self, frames: int, frame: float) -> LocalWindows:
-        length = min(frames, max(1, round(self.window / frame)))
-        step = min(length, max(1, round(self.step / frame)))
+    def windows(self, frames: int, frame_seconds: float) -> LocalWindows:
+        length = min(frames, max(1, round(self.window / frame_seconds)))
+        step = min(length, max(1, round(self.step / frame_seconds)))
         *starts, last = range(0, frames - length + step, step)
-        # A sliver at the end could be too short to encode.
-        return LocalWindows(
-            length, step, tuple(starts), frames - length if frames - last < length / 2 else last
-        )
+        if frames - last < length / 2:
+            last = frames - length  # A sliver at the end could be too short to encode.
+        return LocalWindows(length, step, tuple(starts), last)
 
     @model_validator(mode="after")
     def _leaves_no_gap(self) -> Self:
@@ -109,15 +149,28 @@ class NetworkSettings(Settings):
     """Times are in seconds as the network hears them, that is, after any time expansion."""
 
     window: float = Field(default=10.0, ge=_SHORTEST_WINDOW, le=120)
+    """The seconds of audio that the network takes at once."""
     frame: float = Field(ge=0.001)
-    # What consecutive windows of a long recording share.
+    """The seconds that one score stands for."""
     overlap: NonNegativeFloat = 1.0
-    # Recordings are played this many times slower, which brings high sounds down into the network's range.
+    """The seconds that consecutive windows of a long recording share."""
     time_expansion: float = Field(default=1.0, ge=0.1, le=60)
+    """How many times slower recordings are played, to bring high sounds within range."""
 
     @property
     def frames(self) -> int:
+        # Without the margin, 0.3 / 0.1 would round down to 2.
         return math.floor(self.window / self.frame + 1e-9)
+
+    def check_encoder(self, encoder: EncoderSettings | None) -> None:
+        """Raise `ValueError` if the encoder cannot serve this network."""
+        if encoder is None or isinstance(encoder, str):  # SHIM
+            return
+        longest = encoder.family.longest_window
+        if self.window > longest:
+            raise ValueError(
+                f"{encoder.kind} takes windows of at most {longest} s, not {self.window}"
+            )
 
     @model_validator(mode="after")
     def _advances(self) -> Self:
@@ -127,47 +180,67 @@ class NetworkSettings(Settings):
             )
         return self
 
-    def check_encoder(self, kind: EncoderKind | None) -> None:
-        """Raise `ValueError` if an encoder of this kind cannot serve this network."""
-        if kind and self.window > LONGEST_WINDOWS[kind]:
-            raise ValueError(
-                f"{kind} takes windows of at most {LONGEST_WINDOWS[kind]} s, not {self.window}"
-            )
-
 
 class MatSedSettings(NetworkSettings):
     """The defaults are the authors' network."""
 
     system: Literal["mat-sed"] = "mat-sed"
+    """An encoder, followed by a context network."""
     frame: float = Field(default=0.01, ge=MEL_HOP)
+    """The seconds that one score stands for, a multiple of 0.01."""
     stft_window: Literal["hann", "hamming"] = "hann"
+    """The spectrogram's window function, `hann` or `hamming`. BEATs keeps its own."""
     context: ContextSettings = ContextSettings()
+    """The network that lets each frame draw on the whole window."""
     tagging: Literal["mean", "attention"] = "mean"
-    # Used when detecting. A training stage has its own.
+    """How the tagging head pools the encoder's tokens: by their `mean` or by `attention`."""
     fusion: Fusion | None = None
+    """The local windows for detecting. A training stage has its own."""
     temperature: PositiveFloat = 0.5
-    # Each window is scaled to a peak of 1, but turned up by at most this many decibels. With 0 it is left alone.
+    """What the logits are divided by when detecting."""
     most_gain: float = Field(default=0.0, ge=0, le=120)
+    """The most dB by which a window is turned up towards a peak of 1. With 0 it is left alone."""
+    remove_offset: bool = False
+    """Whether a window's constant (DC) offset is removed, before any gain."""
 
     @property
     def spectra_per_frame(self) -> int:
         return round(self.frame / MEL_HOP)
 
-    def fewest_starts(self, kind: EncoderKind) -> tuple[int, ...] | None:
-        """Starts for just enough local windows to leave no gap before the last, or None if that saves none."""
+    @property
+    def spectra(self) -> int:
+        return self.frames * self.spectra_per_frame
+
+    def check_encoder(self, encoder: EncoderSettings | None) -> None:
+        super().check_encoder(encoder)
+        if encoder is None:
+            raise ValueError("MAT-SED needs an encoder")
+        if isinstance(encoder, str):  # SHIM
+            return
+        stride = encoder.stride
+        if stride % self.spectra_per_frame and self.spectra_per_frame % stride:
+            raise ValueError(
+                f"a frame of {self.frame} s is no multiple or fraction of "
+                f"{encoder.kind}'s {stride * MEL_HOP:g} s step"
+            )
+
+    def fewest_starts(self, kind: str) -> tuple[int, ...]:  # SHIM
+        return self.fast_starts(EncoderSettings.model_construct(kind=kind))
+
+    def fast_starts(self, encoder: EncoderSettings) -> tuple[int, ...]:
+        """The first frames of just enough local windows to leave no gap before the last one.
+
+        It is empty if that saves no window.
+        """
         if self.fusion is None or self.fusion.weight == 0:
-            return None
+            return ()
         windows = self.fusion.windows(self.frames, self.frame)
-        # Patches of 16 spectra do not overhang, so up to 15 at a window's end go unencoded.
-        reach = windows.length - (
-            0 if kind == "whisper" else math.ceil(15 / self.spectra_per_frame)
-        )
-        count = math.ceil(windows.last / max(1, reach))
-        return (
-            tuple(windows.last * index // count for index in range(count))
-            if count < len(windows.starts)
-            else None
-        )
+        unencoded_frames = math.ceil(encoder.family.remainder / self.spectra_per_frame)
+        reach = max(1, windows.length - unencoded_frames)
+        count = math.ceil(windows.last / reach)
+        if count >= len(windows.starts):
+            return ()
+        return tuple(windows.last * index // count for index in range(count))
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -179,63 +252,74 @@ class MatSedSettings(NetworkSettings):
             )
         return self
 
-    def check_encoder(self, kind: EncoderKind | None) -> None:
-        super().check_encoder(kind)
-        if kind is None:
-            raise ValueError("MAT-SED needs an encoder")
-        column = SPECTRA_PER_COLUMN[kind]
-        if column % self.spectra_per_frame and self.spectra_per_frame % column:
-            raise ValueError(
-                f"a frame of {self.frame} s is no multiple or fraction of {kind}'s {column * MEL_HOP:g} s step"
-            )
-
 
 class CrnnSettings(NetworkSettings):
     """The defaults are the DCASE 2024 baseline."""
 
     system: Literal["crnn"] = "crnn"
-    # Four spectra make a frame.
+    """Convolutions and a GRU, beside a frozen encoder or without one."""
     frame: float = Field(default=0.064, ge=0.004)
+    """The seconds that one score stands for. Four spectra make a frame."""
     spectrum: float = Field(default=0.128, ge=0.008, le=_SHORTEST_WINDOW)
+    """The seconds of audio in one spectrum."""
     bands: int = Field(default=128, ge=1, le=128)
+    """The number of mel bands, up to 8 kHz."""
     channels: tuple[PositiveInt, ...] = Field(
         default=(16, 32, 64, 128, 128, 128, 128), min_length=7, max_length=7
     )
+    """The output channels of each of the seven convolution blocks."""
     gru_width: PositiveInt = 192
+    """The GRU's channels in each direction."""
     gru_layers: PositiveInt = 2
+    """The number of GRU layers."""
     dropout: float = Field(default=0.2, ge=0, lt=1)
-    # The most frames that one span hides from each branch in training.
+    """The share of values that training drops."""
     dropstep: NonNegativeInt = 16
-    # Two-way cross-attentions with the encoder. There are never more than it has layers.
+    """The most frames that one span hides from each branch in training."""
     exchanges: int = Field(default=0, ge=0, le=4)
+    """The number of two-way cross-attentions with the encoder, at most one for each layer."""
     exchange_width: int = Field(default=256, gt=0, multiple_of=4)
+    """The channels of an exchange, over its four heads."""
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
+        # A frame is four hops, and a spectrum is centred by padding with its half.
         for name, seconds in (("frame", self.frame / 4), ("spectrum", self.spectrum / 2)):
-            if not math.isclose(round(seconds * 16_000), seconds * 16_000):
+            samples = seconds * _SAMPLE_RATE_WITHOUT_ENCODER
+            if not math.isclose(round(samples), samples):
                 raise ValueError(f"the {name} does not divide into whole samples at 16 kHz")
         return self
 
 
 class BeatsStrongSettings(NetworkSettings):
     system: Literal["beats-strong"] = "beats-strong"
+    """BEATs and one linear layer, as imported."""
     frame: float = 0.04
+    """The seconds that one score stands for."""
 
-    def check_encoder(self, kind: EncoderKind | None) -> None:
-        if kind != "beats":
+    def check_encoder(self, encoder: EncoderSettings | None) -> None:
+        if encoder is None or encoder.kind != "beats":
             raise ValueError("beats-strong needs a BEATs encoder")
 
 
 class FrameMnSettings(NetworkSettings):
     system: Literal["frame-mn"] = "frame-mn"
+    """A MobileNet and one linear layer, as imported."""
     frame: float = 0.04
+    """The seconds that one score stands for."""
     stem: PositiveInt
-    # Each block's expanded, squeezed (0 for none) and output channels.
+    """The channels of the first convolution."""
     blocks: tuple[tuple[PositiveInt, NonNegativeInt, PositiveInt], ...] = Field(
         min_length=15, max_length=15
     )
+    """Each block's expanded, squeezed (0 for none) and output channels."""
     width: PositiveInt
+    """The channels of the last convolution."""
+
+    @property
+    def channels(self) -> tuple[tuple[int, ...], ...]:
+        """Every layer's channel counts, as in `EncoderSettings`."""
+        return ((self.stem,), *self.blocks, (self.width,))
 
 
 TrainableSettings = Annotated[MatSedSettings | CrnnSettings, Field(discriminator="system")]
@@ -245,5 +329,27 @@ AnySettings = Annotated[
 ]
 
 
+class Architecture(Settings):
+    """All that is needed to build a network in torch, but for its number of classes."""
+
+    encoder: EncoderSettings | None = None
+    network: AnySettings
+
+    @property
+    def fast_starts(self) -> tuple[int, ...]:
+        if self.encoder and isinstance(self.network, MatSedSettings):
+            return self.network.fast_starts(self.encoder)
+        return ()
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        self.network.check_encoder(self.encoder)
+        return self
+
+
 def sample_rate(encoder: EncoderSettings | None) -> int:
-    return SAMPLE_RATES[encoder.kind] if encoder else 16_000
+    return encoder.family.sample_rate if encoder else _SAMPLE_RATE_WITHOUT_ENCODER
+
+
+SPECTRA_PER_COLUMN = {kind: family.stride for kind, family in FAMILIES.items()}  # SHIM
+LONGEST_WINDOWS = {kind: family.longest_window for kind, family in FAMILIES.items()}  # SHIM

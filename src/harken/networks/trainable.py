@@ -1,4 +1,4 @@
-"""What the one training loop needs of a network."""
+"""What detecting and the one training loop need of a network."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,12 +6,21 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from harken.networks.encoders.base import Encoder
 from harken.networks.layers.front_ends import FrontEnd
 from harken.networks.settings import Fusion, NetworkSettings
 
+# What a detector's `forward` gives. The names are also those of the exported graph's outputs.
+Outputs = dict[str, Tensor]
+
+
+def named_outputs(frame_scores: Tensor, clip_scores: Tensor, embeddings: Tensor) -> Outputs:
+    """They are (batch, frames, classes), (batch, classes) and (batch, frames, width)."""
+    return {"frame_scores": frame_scores, "clip_scores": clip_scores, "embeddings": embeddings}
+
 
 class Prediction(NamedTuple):
+    """What the losses are computed from."""
+
     frames: Tensor  # (batch, frames, classes)
     clip: Tensor  # (batch, classes), pooled from the frames
     tags: Tensor | None = None  # (batch, classes), from a tagging head
@@ -34,30 +43,43 @@ PLAIN = ForwardOptions()
 
 
 class Trainable(nn.Module, ABC):
-    """Training runs `prepare`, shifts and mixes the result, runs `encode_frozen` once, and `predict` for each model."""
+    """A network that can be trained.
 
-    encoder: Encoder | None
+    A training step runs `prepare`, shifts and mixes the result, runs `encode_frozen` once, and
+    then `predict` for the student and for the teacher.
+    """
 
     def __init__(self, settings: NetworkSettings, time_axis: int, steps_per_frame: int) -> None:
+        """`time_axis` and `steps_per_frame` describe what `prepare` returns."""
         super().__init__()
         self.settings = settings
-        # Of what `prepare` returns.
-        self.time_axis, self.steps_per_frame = time_axis, steps_per_frame
+        self.time_axis = time_axis
+        self.steps_per_frame = steps_per_frame
 
     @abstractmethod
-    def forward(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
-        """Detect: map (batch, samples) to frame scores and clip scores."""
+    def forward(self, waveform: Tensor) -> Outputs:
+        """Detect in (batch, samples)."""
 
-    def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
-        return waveform
+    def as_detector(self, fusion: Fusion | None) -> nn.Module:
+        """The same weights as a detector that uses these local windows, if it can use any."""
+        return self
+
+    def prepare(self, inputs: Tensor, /, jitter: bool = False) -> Tensor:
+        """Map a training batch's inputs to what is shifted and mixed."""
+        return inputs
+
+    def prepare_audio(self, waveform: Tensor) -> Tensor:
+        """The same for (batch, samples), even where training batches hold something else."""
+        return self.prepare(waveform)
 
     def encode_frozen(self, prepared: Tensor) -> Any:
         """The work that is the same for student and teacher."""
         return prepared
 
     @abstractmethod
-    def predict(self, shared: Any, /, options: ForwardOptions = PLAIN) -> Prediction: ...
+    def predict(self, encoded: Any, /, options: ForwardOptions = PLAIN) -> Prediction:
+        """Finish from what `encode_frozen` gave."""
 
     @abstractmethod
     def parts(self) -> dict[str, list[nn.Parameter]]:
-        """The parameters that can be trained, in the groups that a stage sets learning rates for."""
+        """The parameters that can be trained, in the groups that a stage gives learning rates."""

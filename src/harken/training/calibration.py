@@ -1,4 +1,4 @@
-"""Starting a new network from the data's statistics. A short run would otherwise spend itself on finding them."""
+"""Starting a new network from the data's statistics, which a short run has no time to find."""
 
 from collections.abc import Sequence
 
@@ -6,41 +6,60 @@ import torch
 from torch import Tensor, nn
 
 from harken.networks.crnn import Crnn
+from harken.networks.encoders.base import Encoder
 from harken.networks.layers.features import standardise
 from harken.networks.mat_sed import MatSed
 from harken.networks.trainable import Trainable
 from harken.training.data.batches import Batch
 
-_USUAL_SHARE, _RAREST_SHARE = 0.05, 0.01
+# The share of frames in which a class is active: a guess for when no frame is labelled, and limits.
+_USUAL_SHARE = 0.05
+_LEAST_SHARE = 0.01
+_MOST_SHARE = 0.5
+# A channel that hardly varies is turned up at most this many times more than the median one.
+_MOST_RELATIVE_GAIN = 10
 
 
 @torch.no_grad()
 def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
-    """Give each encoder channel zero mean and unit variance, and start the scores at how common events are."""
+    """Standardise each encoder channel, and start the scores at how common events are."""
     assert isinstance(network, MatSed | Crnn)
     network.eval()
     if isinstance(network, MatSed):
-        features = torch.cat(
-            [network.frozen_features(network.prepare(batch.inputs)) for batch in batches]
-        )
-        for norm, layer in zip(network.pool.norms, features.unbind(dim=2), strict=False):
-            _equalise(norm, layer)
-    elif (encoder := network.encoder) and isinstance(encoder.norm, nn.LayerNorm):
-        outputs = (list(encoder(encoder.front_end(batch.inputs)))[-1] for batch in batches)
-        _equalise(
-            encoder.norm, torch.cat([standardise(encoder.grid(tokens)) for tokens in outputs])
-        )
+        _equalise_taps(network, batches)
+    elif network.encoder and isinstance(network.encoder.norm, nn.LayerNorm):
+        _equalise_last_layer(network.encoder, batches)
+    network.detection_head.bias.fill_(_active_share(batches).logit().item())
 
-    shares = torch.cat(
-        [batch.targets.frames.mean(dim=1)[batch.targets.frames_known] for batch in batches]
-    )
-    share = shares.mean() if len(shares) else torch.tensor(_USUAL_SHARE)
-    network.detection_head.bias.fill_(share.clamp(_RAREST_SHARE, 0.5).logit().item())
+
+def _equalise_taps(network: MatSed, batches: Sequence[Batch]) -> None:
+    spectrograms = (network.prepare(batch.inputs) for batch in batches)
+    features = torch.cat([network.backbone.frozen_features(mel) for mel in spectrograms])
+    for tap, norm in enumerate(network.pool.norms):
+        _equalise(norm, features[:, :, tap])
+
+
+def _equalise_last_layer(encoder: Encoder, batches: Sequence[Batch]) -> None:
+    features = []
+    for batch in batches:
+        *_, tokens = encoder(encoder.front_end(batch.inputs))
+        features.append(standardise(encoder.grid(tokens)))
+    _equalise(encoder.norm, torch.cat(features))
 
 
 def _equalise(norm: nn.Module, standardised: Tensor) -> None:
-    # A few of Whisper's channels are far larger than the rest, and a layer norm alone leaves them so.
+    """Set a norm's gain and bias so that (batch, columns, width) gets mean 0 and variance 1."""
+    # A few of Whisper's channels are far larger than the rest, and a layer norm leaves them so.
     assert isinstance(norm, nn.LayerNorm)
     deviation, mean = torch.std_mean(standardised.flatten(0, 1).float(), dim=0)
-    norm.weight.copy_(1 / deviation.clamp(min=0.1 * float(deviation.median()) + 1e-6))
+    least_deviation = 1 / _MOST_RELATIVE_GAIN * float(deviation.median()) + 1e-6
+    norm.weight.copy_(1 / deviation.clamp(min=least_deviation))
     norm.bias.copy_(-mean * norm.weight)
+
+
+def _active_share(batches: Sequence[Batch]) -> Tensor:
+    targets = [batch.targets for batch in batches]
+    shares = torch.cat([each.frames.mean(dim=1)[each.frames_known] for each in targets])
+    if not len(shares):
+        return torch.tensor(_USUAL_SHARE)
+    return shares.mean().clamp(_LEAST_SHARE, _MOST_SHARE)

@@ -1,18 +1,16 @@
-"""Training on a frozen encoder's cached features."""
+"""Training MAT-SED's head on a frozen encoder's cached features."""
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harken.events import Floats
-from harken.networks.mat_sed import MatSed
-from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
+from harken.networks.mat_sed import MatSed, MatSedHead
+from harken.networks.trainable import PLAIN, ForwardOptions, Prediction
 from harken.parallel import in_order
 from harken.terminal import tracked
 from harken.training.data.batches import shares_for
@@ -23,20 +21,73 @@ from harken.training.recipe.settings import STREAMS, Recipe, Stage, Stream
 log = logging.getLogger(__name__)
 
 
+class CachedHead(MatSedHead):
+    """A network's own head, with the cache in the place of its backbone.
+
+    Its features are (batch, frames, layers, width), as `FeatureCache.unpack` gives them.
+    """
+
+    def __init__(self, network: MatSed, cache: FeatureCache) -> None:
+        super().__init__(network.settings, time_axis=1, steps_per_frame=1)
+        self.cache = cache
+        self.pool = network.pool
+        self.context = network.context
+        self.detection_head = network.detection_head
+        self.tagging_head = network.tagging_head
+
+    def prepare(self, rows: Tensor, jitter: bool = False) -> Tensor:
+        return self.cache.unpack(rows)
+
+    def prepare_audio(self, waveform: Tensor) -> Tensor:
+        rows = [self.cache.read(self.cache.files(window)) for window in waveform.cpu().numpy()]
+        return self.prepare(torch.from_numpy(np.stack(rows)).to(waveform))
+
+    def features(self, layers: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
+        taps = len(self.pool.norms)
+        features = layers[:, :, :taps]
+        if options.fusion and options.fusion.weight:
+            # Pooling is affine, so fusing before it gives the same as fusing after.
+            features = torch.lerp(features, layers[:, :, -taps:], options.fusion.weight)
+        return self.pool.finish(features)
+
+    def predict(self, layers: Tensor, options: ForwardOptions = PLAIN) -> Prediction:
+        backbone = self.cache.backbone
+        last_layer = layers[:, :, len(backbone.frozen_layers) - 1]
+        summary = last_layer.mean(dim=1, keepdim=True)
+        norm = backbone.encoder.norm
+        if isinstance(norm, nn.LayerNorm):
+            summary = summary * norm.weight.detach() + norm.bias.detach()
+        frames, clip = self.detect(self.features(layers, options), options.temperature)
+        return Prediction(frames, clip, self.tagging_head(summary))
+
+
+class CachedMatSed(CachedHead, MatSed):  # SHIM
+    def __init__(self, network, cache):
+        MatSedHead.__init__(self, network.settings, time_axis=1, steps_per_frame=1)
+        for name, module in network.named_children():
+            self.add_module(name, module)
+        self.cache = cache
+
+    def prepare(self, rows, jitter=False):
+        return self.prepare_audio(rows) if rows.ndim == 2 else self.cache.unpack(rows)
+
+
 def encoded_streams(
     recipe: Recipe, stage: Stage, streams: Mapping[Stream, Source], cache: FeatureCache
 ) -> dict[Stream, Source]:
-    """A stage's streams. Each gets the share of the cached examples that it has in the draws of all cached stages."""
+    """A stage's streams, encoded.
+
+    Each gets the share of the cached examples that it has in the draws of all cached stages.
+    """
     draws: Counter[Stream] = Counter()
-    for each in filter(recipe.caches, recipe.stages):
-        draws.update(
-            {name: share * each.steps for name, share in shares_for(each.batch, streams).items()}
-        )
-    counts = shares_for(draws, streams, min(recipe.cached_examples, draws.total()))
-    shares = shares_for(stage.batch, streams)
+    for cached_stage in filter(recipe.caches, recipe.stages):
+        for name, per_batch in shares_for(cached_stage.batch, streams).items():
+            draws[name] += per_batch * cached_stage.steps
+    allowed = shares_for(draws, streams, min(recipe.cached_examples, draws.total()))
     # A short stage has no use for more than it draws.
     counts = {
-        name: max(1, min(counts[name], share * stage.steps)) for name, share in shares.items()
+        name: max(1, min(allowed[name], per_batch * stage.steps))
+        for name, per_batch in shares_for(stage.batch, streams).items()
     }
     log.info("%s: encoding %d training windows", stage.name, sum(counts.values()))
     return {
@@ -51,68 +102,18 @@ class _Encoded:
         self, name: Stream, source: Source, count: int, cache: FeatureCache, recipe: Recipe
     ) -> None:
         seed = (recipe.seed, STREAMS.index(name))
-        drawn = in_order(
-            lambda index: source.example(index, np.random.default_rng([*seed, index])),
-            range(count),
-            1,
-            4,
-        )
-        self._examples = [
-            (cache.files(example.inputs, recipe.augmentation), replace(example, inputs=np.empty(0)))
-            for example in tracked(drawn, f"Encoding {name}", count)
-        ]
+
+        def draw(index: int) -> Example:
+            return source.example(index, np.random.default_rng([*seed, index]))
+
+        # One thread prepares the audio while this one encodes.
+        drawn = in_order(draw, range(count), 1, ahead=4)
+        self._examples = []
+        for example in tracked(drawn, f"Encoding {name}", count):
+            files = cache.files(example.inputs, recipe.augmentation)
+            self._examples.append((files, replace(example, inputs=np.empty(0))))
         self._order = Shuffled(count, seed)
 
     def example(self, index: int, rng: np.random.Generator) -> Example:
         files, example = self._examples[self._order[index]]
-        return replace(example, inputs=_read(files))
-
-
-def _read(files: Sequence[Path]) -> Floats:
-    """The views end to end, as (rows, width)."""
-    return np.concatenate([(view := np.load(file)).reshape(-1, view.shape[-1]) for file in files])
-
-
-class CachedMatSed(MatSed):
-    """A MAT-SED's own modules, with cached features in the place of its spectrogram.
-
-    They are (batch, frames, layers, width): the taps, the last layer if it is not one, and then any local taps.
-    """
-
-    def __init__(self, network: MatSed, cache: FeatureCache) -> None:
-        Trainable.__init__(self, network.settings, time_axis=1, steps_per_frame=1)
-        for name, module in network.named_children():
-            self.add_module(name, module)
-        self.cache, encoder = cache, network.encoder.settings
-        self._layers = len(encoder.taps) + (encoder.taps[-1] != encoder.layers)
-
-    def prepare(self, waveform: Tensor, jitter: bool = False) -> Tensor:
-        rows, frames, taps = waveform, self.settings.frames, len(self.pool.norms)
-        if waveform.ndim == 2:  # Training examples come encoded. Validation audio does not.
-            encoded = [_read(self.cache.files(window)) for window in waveform.cpu().numpy()]
-            rows = torch.from_numpy(np.stack(encoded)).to(waveform)
-        split = rows.shape[1] - frames * taps * self.cache.fuses
-        whole = rows[:, :split].unflatten(1, (-1, self._layers))
-        if self.encoder.stride > self.settings.spectra_per_frame:
-            whole = self.whole_window(whole.flatten(2)).unflatten(2, whole.shape[2:])
-        return (
-            torch.cat([whole, rows[:, split:].unflatten(1, (frames, taps))], dim=2)
-            if self.cache.fuses
-            else whole
-        )
-
-    def features(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
-        taps = len(self.pool.norms)
-        whole = mel[:, :, :taps]
-        # Pooling is affine, so fusing before it gives the same as fusing after.
-        fusing = options.fusion and options.fusion.weight
-        return self.pool.finish(torch.lerp(whole, mel[:, :, -taps:], fusing) if fusing else whole)
-
-    def predict(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Prediction:
-        summary, norm = mel[:, :, self._layers - 1].mean(dim=1, keepdim=True), self.encoder.norm
-        if isinstance(norm, nn.LayerNorm):
-            summary = summary * norm.weight + norm.bias
-        return Prediction(
-            *self.detect(self.features(mel, options), options.temperature),
-            self.tagging_head(summary),
-        )
+        return replace(example, inputs=FeatureCache.read(files))

@@ -13,6 +13,7 @@ LOCAL_STARTS = "local_starts"
 FRAME_SCORES = "frame_scores"  # (frames, classes)
 CLIP_SCORES = "clip_scores"  # (classes,)
 EMBEDDINGS = "embeddings"  # (frames, width)
+OUTPUTS = (FRAME_SCORES, CLIP_SCORES, EMBEDDINGS)
 
 
 class Engine(Protocol):

@@ -72,9 +72,6 @@ class OnnxEngine:
         batches = self._session.run(outputs, {WAVEFORM: window[None], **self._extra_inputs})
         return {name: batch[0] for name, batch in zip(outputs, batches, strict=True)}
 
-    def __call__(self, window: Samples) -> tuple[Floats, ...]:  # SHIM
-        return tuple(self.run(window, ["frame_scores", "clip_scores"]).values())
-
     def with_local_starts(self, starts: Sequence[int]) -> "OnnxEngine":
         engine = self._copy()
         engine._extra_inputs = {LOCAL_STARTS: np.array(starts, np.int64)}

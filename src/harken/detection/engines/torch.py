@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from harken.audio import Samples
-from harken.detection.engines.base import CLIP_SCORES, EMBEDDINGS, FRAME_SCORES
+from harken.detection.engines.base import OUTPUTS
 from harken.errors import ModelError
 from harken.events import Floats
 from harken.model.description import Description
@@ -16,7 +16,7 @@ from harken.model.weights import load_network
 
 
 class TorchEngine:
-    outputs = (FRAME_SCORES, CLIP_SCORES, EMBEDDINGS)
+    outputs = OUTPUTS
 
     def __init__(self, network: nn.Module, local_starts: Sequence[int] | None = None) -> None:
         self._network = network.eval()
@@ -36,12 +36,7 @@ class TorchEngine:
         if self._local_starts is not None:
             inputs.append(torch.tensor(self._local_starts, device=self._device))
         batches = self._network(*inputs)
-        if isinstance(batches, tuple):  # SHIM
-            batches = dict(zip(self.outputs, batches, strict=False))
         return {name: batches[name][0].float().cpu().numpy() for name in outputs}
-
-    def __call__(self, window: Samples) -> tuple[Floats, ...]:  # SHIM
-        return tuple(self.run(window, ["frame_scores", "clip_scores"]).values())
 
     def with_local_starts(self, starts: Sequence[int]) -> "TorchEngine":
         return TorchEngine(self._network, tuple(starts))

@@ -6,29 +6,62 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harken.networks.encoders import MEL_HOP
 from harken.networks.encoders.base import Encoder
 from harken.networks.layers.attention import FeedForward, SelfAttention, attend, split_heads
-from harken.networks.layers.front_ends import KaldiFrontEnd
+from harken.networks.layers.front_ends import (
+    PRE_EMPHASIS,
+    ShortTimeFrontEnd,
+    fourier_basis,
+    kaldi_filters,
+    window_function,
+)
 from harken.networks.settings import EncoderSettings
 
-LONGEST_DISTANCE = 800
-_BUCKETS, _PATCH_WIDTH, _POSITION_TAPS = 320, 512, 128
+# In tokens. Longer distances share the last bucket.
+_LONGEST_DISTANCE = 800
+_BUCKETS = 320
+_PATCH = 16  # Bands and spectra.
+_PATCH_WIDTH = 512
+_POSITION_TAPS = 128
 # From the twelve layers that it was trained with, however many are kept.
 _DEEP_NORM = (2 * 12) ** 0.25
+_SPECTRUM_SAMPLES = 400
+_SAMPLE_RATE = 16_000
+
+
+class KaldiFrontEnd(ShortTimeFrontEnd):
+    """Kaldi's filterbank. It does not pad, so it gives two spectra fewer than the others."""
+
+    # Of the natural logarithm, over BEATs' training data.
+    MEAN = 15.41663
+    DEVIATION = 6.55582
+    units_per_decibel = math.log(10) / 10 / (2 * DEVIATION)
+
+    def __init__(self) -> None:
+        # Kaldi scales to 16-bit integers, removes each frame's mean and emphasises it. All that is
+        # linear, so it folds into the basis.
+        identity = torch.eye(_SPECTRUM_SAMPLES, dtype=torch.float64)
+        remove_mean = identity - 1 / _SPECTRUM_SAMPLES
+        emphasise = identity - PRE_EMPHASIS * torch.cat([identity[:1], identity[:-1]])
+        povey_window = window_function("hann", _SPECTRUM_SAMPLES) ** 0.85
+        basis = 2**15 * fourier_basis(povey_window, 512) @ emphasise @ remove_mean
+        super().__init__(_SAMPLE_RATE, basis, kaldi_filters(20, 8000, bins=257))
+
+    def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
+        energy = self.filters @ self.power(waveform, centred=False)
+        level = energy.clamp(min=torch.finfo(torch.float32).eps).log()
+        return (level - self.MEAN) / (2 * self.DEVIATION)
 
 
 def distance_buckets(distances: Tensor) -> Tensor:
     """Each sign has 80 buckets for exact distances, and 80 that widen logarithmically."""
-    size, exact = distances.abs(), _BUCKETS // 4
-    far = (
-        exact
-        + (
-            exact * (size.clamp(min=exact) / exact).log() / math.log(LONGEST_DISTANCE / exact)
-        ).long()
-    )
-    return 2 * exact * (distances > 0) + torch.where(
-        size < exact, size, far.clamp(max=2 * exact - 1)
-    )
+    exact = _BUCKETS // 4
+    size = distances.abs()
+    logarithm = (size.clamp(min=exact) / exact).log()
+    far = exact + (exact * logarithm / math.log(_LONGEST_DISTANCE / exact)).long()
+    unsigned = torch.where(size < exact, size, far.clamp(max=2 * exact - 1))
+    return 2 * exact * (distances > 0) + unsigned
 
 
 class GatedAttention(SelfAttention):
@@ -40,18 +73,14 @@ class GatedAttention(SelfAttention):
         self.gate_scale = nn.Parameter(torch.ones(heads, 1))
 
     def gated(self, query: Tensor, bias: Tensor) -> Tensor:
-        # Each gate is the sum of four outputs, so its weights can be summed instead.
-        weight, offset = (
-            part.unflatten(0, (2, 4)).sum(dim=1) for part in (self.gate.weight, self.gate.bias)
-        )
-        update, reset = (
-            functional.linear(split_heads(query, self.heads), weight, offset)
-            .sigmoid()
-            .unbind(dim=-1)
-        )
-        return (update * (reset * self.gate_scale.to(reset.dtype) - 1) + 2)[..., None] * bias.to(
-            reset.dtype
-        )
+        """Scale (heads, queries, keys) by each query's gate: (batch, heads, queries, keys)."""
+        # Each of the two gates is the sum of four outputs, so its weights can be summed instead.
+        weight = self.gate.weight.unflatten(0, (2, 4)).sum(dim=1)
+        offset = self.gate.bias.unflatten(0, (2, 4)).sum(dim=1)
+        gates = functional.linear(split_heads(query, self.heads), weight, offset).sigmoid()
+        update, reset = gates.unbind(dim=-1)
+        scale = update * (reset * self.gate_scale.to(gates.dtype) - 1) + 2
+        return scale[..., None] * bias.to(gates.dtype)
 
     def with_bias(self, tokens: Tensor, bias: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
@@ -72,14 +101,18 @@ class _PostNormBlock(nn.Module):
 
 
 class Beats(Encoder):
-    ROWS, MOST_TOKENS = 8, 1504
+    """The tokens run column by column, and within a column from low to high."""
+
+    ROWS = 128 // _PATCH
+    MOST_TOKENS = 1504  # 30 s.
     buckets: Tensor
 
-    def __init__(self, settings: EncoderSettings) -> None:
+    def __init__(self, settings: EncoderSettings, stft_window: str = "hann") -> None:
+        """Kaldi's filterbank has a window of its own, so `stft_window` has no effect."""
         width = settings.width
-        blocks = (_PostNormBlock(width, settings.heads) for _ in range(settings.layers))
+        blocks = [_PostNormBlock(width, settings.heads) for _ in range(settings.layers)]
         super().__init__(settings, KaldiFrontEnd(), blocks, nn.Identity())
-        self.patches = nn.Conv2d(1, _PATCH_WIDTH, kernel_size=16, stride=16, bias=False)
+        self.patches = nn.Conv2d(1, _PATCH_WIDTH, kernel_size=_PATCH, stride=_PATCH, bias=False)
         self.patch_norm = nn.LayerNorm(_PATCH_WIDTH)
         self.projection = nn.Linear(_PATCH_WIDTH, width)
         self.position_convolution = nn.Conv1d(
@@ -87,26 +120,22 @@ class Beats(Encoder):
         )
         self.input_norm = nn.LayerNorm(width)
         self.distance_bias = nn.Parameter(0.02 * torch.randn(_BUCKETS, settings.heads))
-        self.register_buffer(
-            "buckets",
-            distance_buckets(torch.arange(-self.MOST_TOKENS, self.MOST_TOKENS)),
-            persistent=False,
-        )
+        distances = torch.arange(-self.MOST_TOKENS, self.MOST_TOKENS)
+        self.register_buffer("buckets", distance_buckets(distances), persistent=False)
 
     def project(self, mel: Tensor) -> Tensor:
-        return self.projection(self.patch_norm(self.patches(mel.mT[:, None]).flatten(2).mT))
+        patches = self.patches(mel.mT[:, None]).flatten(2).mT  # (batch, tokens, patch width)
+        return self.projection(self.patch_norm(patches))
 
     def embed(self, mel: Tensor) -> Tensor:
         tokens = self.project(mel)
-        return self.input_norm(
-            tokens + functional.gelu(self.position_convolution(tokens.mT)[..., :-1]).mT
-        )
+        positions = self.position_convolution(tokens.mT)[..., :-1]  # An even kernel gives one more.
+        return self.input_norm(tokens + functional.gelu(positions).mT)
 
     def bias(self, count: int) -> Tensor:
-        """(heads, queries, keys), from the one table that all layers share."""
-        by_distance = self.distance_bias.T[
-            :, self.buckets[self.MOST_TOKENS - count + 1 : self.MOST_TOKENS + count]
-        ]
+        """(heads, queries, keys) for `count` tokens, from the one table that all layers share."""
+        buckets = self.buckets[self.MOST_TOKENS - count + 1 : self.MOST_TOKENS + count]
+        by_distance = self.distance_bias.T[:, buckets]  # (heads, 2 * count - 1)
         if torch.compiler.is_exporting():
             index = torch.arange(count)
             return by_distance[:, index - index[:, None] + count - 1]
@@ -118,5 +147,23 @@ class Beats(Encoder):
     def grid(self, tokens: Tensor) -> Tensor:
         return tokens.unflatten(1, (-1, self.ROWS)).transpose(1, 2)
 
-    def times(self, index: Tensor) -> Tensor:
-        return 0.16 * (index // self.ROWS) + 0.0875
+    def times(self, tokens: Tensor, layer: int) -> Tensor:
+        columns = torch.arange(tokens.shape[1], device=tokens.device) // self.ROWS
+        # A spectrum is not centred on its own time, but starts there.
+        first_centre_seconds = ((_PATCH - 1) * MEL_HOP + _SPECTRUM_SAMPLES / _SAMPLE_RATE) / 2
+        return _PATCH * MEL_HOP * columns + first_centre_seconds
+
+
+class FrameBeats(Beats):
+    """BEATs as Schmid et al. (ICASSP 2025) fine-tuned it on AudioSet's strong labels.
+
+    That taught the eight tokens of a column to stand for successive moments, so they are read as
+    one row with a token for every 20 ms.
+    """
+
+    def grid(self, tokens: Tensor) -> Tensor:
+        return tokens[:, None]
+
+    def times(self, tokens: Tensor, layer: int) -> Tensor:
+        columns = torch.arange(tokens.shape[1], device=tokens.device)
+        return self.shape(layer).stride * MEL_HOP * (columns + 0.5)

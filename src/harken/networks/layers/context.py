@@ -1,4 +1,6 @@
-"""Context networks, which let each frame draw on the whole window: MAT-SED's own and those of its ablation."""
+"""Context networks, which let each frame draw on the whole window: MAT-SED's and its ablation's."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,39 +15,36 @@ class RelativeTransformer(nn.Module):
 
     def __init__(self, settings: ContextSettings, frames: int) -> None:
         super().__init__()
-        self.blocks = _blocks(
-            settings,
-            [
-                RelativeAttention(settings.width, settings.heads, frames)
-                for _ in range(settings.layers)
-            ],
-        )
+        attentions = [
+            RelativeAttention(settings.width, settings.heads, frames)
+            for _ in range(settings.layers)
+        ]
+        self.blocks = _blocks(settings, attentions)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.blocks(features * features.shape[-1] ** 0.5)
 
 
 class AbsoluteTransformer(nn.Module):
+    """The same blocks with plain attention, and a learned table of positions."""
+
     def __init__(self, settings: ContextSettings, frames: int) -> None:
         super().__init__()
         self.positions = nn.Parameter(0.02 * torch.randn(frames, settings.width))
-        self.blocks = _blocks(
-            settings,
-            [SelfAttention(settings.width, settings.heads) for _ in range(settings.layers)],
-        )
+        attentions = [SelfAttention(settings.width, settings.heads) for _ in range(settings.layers)]
+        self.blocks = _blocks(settings, attentions)
 
     def forward(self, features: Tensor) -> Tensor:
         # The relative network's input scale would drown the positions, so it is left out.
         return self.blocks(features + self.positions)
 
 
-def _blocks(settings: ContextSettings, attentions: list[SelfAttention]) -> nn.Sequential:
-    return nn.Sequential(
-        *(
-            Block(each, settings.expansion, dropout=settings.dropout, normalise_residual=True)
-            for each in attentions
-        )
-    )
+def _blocks(settings: ContextSettings, attentions: Sequence[SelfAttention]) -> nn.Sequential:
+    blocks = [
+        Block(attention, settings.expansion, dropout=settings.dropout, normalise_residual=True)
+        for attention in attentions
+    ]
+    return nn.Sequential(*blocks)
 
 
 class Conformer(nn.Sequential):
@@ -58,7 +57,8 @@ class Conformer(nn.Sequential):
 class _ConformerBlock(nn.Module):
     def __init__(self, settings: ContextSettings, frames: int) -> None:
         super().__init__()
-        width, hidden = settings.width, settings.expansion * settings.width
+        width = settings.width
+        hidden = settings.expansion * width
 
         def branch(module: nn.Module) -> nn.Module:
             return nn.Sequential(nn.LayerNorm(width), module, nn.Dropout(settings.dropout))
@@ -81,12 +81,13 @@ class _ConvolutionModule(nn.Module):
         super().__init__()
         self.gate = nn.Linear(width, 2 * width)
         self.depthwise = nn.Conv1d(width, width, kernel_size=31, padding=15, groups=width)
-        # Not the Conformer's BatchNorm: the mean teacher averages weights, and has no use for batch statistics.
+        # Not the Conformer's BatchNorm, as the mean teacher averages weights and not statistics.
         self.norm = nn.LayerNorm(width)
         self.output = nn.Linear(width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        mixed = self.depthwise(functional.glu(self.gate(features)).mT).mT
+        gated = functional.glu(self.gate(features))
+        mixed = self.depthwise(gated.mT).mT
         return self.output(functional.silu(self.norm(mixed)))
 
 
@@ -103,7 +104,7 @@ class BidirectionalGru(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        # Its steps are too small to gain from half precision, and errors would build up along them.
+        # Its steps are too small to gain from half precision, and errors would build up.
         with torch.autocast(features.device.type, enabled=False):
             return self.recurrence(features.float())[0]
 
@@ -126,30 +127,31 @@ class Context(nn.Module):
 
     def __init__(self, settings: ContextSettings, input_width: int, frames: int) -> None:
         super().__init__()
-        self.dropout, self.channel_dropout = nn.Dropout(settings.dropout), settings.channel_dropout
-        self.projection = (
-            nn.Identity()
-            if input_width == settings.width
-            else nn.Linear(input_width, settings.width)
-        )
+        self.dropout = nn.Dropout(settings.dropout)
+        self.channel_dropout = settings.channel_dropout
+        self.projection: nn.Module = nn.Identity()
+        if input_width != settings.width:
+            self.projection = nn.Linear(input_width, settings.width)
         self.network = _NETWORKS[settings.kind](settings, frames)
 
     def forward(self, features: Tensor) -> Tensor:
         if self.training and self.channel_dropout:
-            features = features * functional.dropout(
-                torch.ones_like(features[:, :1]), self.channel_dropout
-            )
+            # One mask for all frames, so that neighbours cannot make up for what is dropped.
+            mask = functional.dropout(torch.ones_like(features[:, :1]), self.channel_dropout)
+            features = features * mask
         return self.network(self.projection(self.dropout(features)))
 
 
 class Committee(nn.ModuleList):
-    """Context networks with their outputs side by side, so that a linear head averages their logits."""
+    """Context networks with their outputs side by side, so a linear head averages their logits."""
 
     def forward(self, features: Tensor) -> Tensor:
         outputs = torch.stack([member(features) for member in self], dim=2)
-        if not (self.training and torch.is_grad_enabled()):  # A teacher hears them all.
+        # A teacher is in training mode too, but runs without gradients.
+        learning = self.training and torch.is_grad_enabled()
+        if not learning:
             return outputs.flatten(2) / len(self)
-        # One member answers for each frame. If they shared a loss, they would grow into one large network.
+        # Each frame trains one member. With a shared loss they would grow into one large network.
         chosen = torch.randint(len(self), features.shape[:2], device=features.device)
         return (outputs * functional.one_hot(chosen, len(self))[..., None]).flatten(2)
 

@@ -1,5 +1,6 @@
-"""From an encoder's tokens to one feature vector per frame, for a whole window or from local ones."""
+"""From an encoder's tokens to a feature vector for each frame, of a window or its local ones."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harken.networks.settings import MEL_HOP, Fusion
+from harken.networks.encoders import MEL_HOP
+from harken.networks.settings import Fusion
 
 
 class FrequencyPool(nn.Module):
@@ -15,29 +17,28 @@ class FrequencyPool(nn.Module):
 
     def __init__(self, width: int, taps: int) -> None:
         super().__init__()
+        self.width = width
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(taps))
         self.layer_logits = nn.Parameter(torch.zeros(taps)) if taps > 1 else None
 
     def forward(self, grids: Sequence[Tensor]) -> Tensor:
         """Map each layer's (batch, rows, columns, width) to one (batch, columns, width)."""
-        return self._mix(
-            [_mean_of_rows(norm(grid)) for norm, grid in zip(self.norms, grids, strict=True)]
-        )
+        pairs = zip(self.norms, grids, strict=True)
+        return self._mix([_mean_of_rows(norm(grid)) for norm, grid in pairs])
 
     def finish(self, standardised: Tensor) -> Tensor:
-        """The same for (batch, frames, layers, width) from `standardise`: gains and biases commute with means."""
-        layers: Iterable[tuple[Any, Tensor]] = zip(
-            self.norms, standardised.unbind(dim=2), strict=False
-        )
-        return self._mix([torch.addcmul(norm.bias, layer, norm.weight) for norm, layer in layers])
+        """The same for (batch, frames, taps, width) from `standardise`.
+
+        A norm's gain and bias can be applied after the mean as well as before it.
+        """
+        pairs: Iterable[tuple[Any, Tensor]] = zip(self.norms, standardised.unbind(2), strict=True)
+        return self._mix([torch.addcmul(norm.bias, layer, norm.weight) for norm, layer in pairs])
 
     def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         if self.layer_logits is None:
             return layers[0]
-        weighted = [
-            weight * layer
-            for weight, layer in zip(self.layer_logits.softmax(0), layers, strict=True)
-        ]
+        weights = self.layer_logits.softmax(dim=0)
+        weighted = [weight * layer for weight, layer in zip(weights, layers, strict=True)]
         return sum(weighted[1:], start=weighted[0])
 
 
@@ -51,32 +52,38 @@ def _mean_of_rows(grid: Tensor) -> Tensor:
     return grid.mean(dim=1) if grid.shape[1] > 1 else grid.squeeze(1)
 
 
-def pool_tokens(tokens: Tensor, rows: int) -> Tensor:
-    """Average (batch, tokens, width) into rows of about equal shares, which overlap where a token straddles two."""
-    count, row = tokens.shape[1], torch.arange(rows, device=tokens.device)[:, None]
-    index = torch.arange(count, device=tokens.device)
-    members = ((index + 1) * rows > count * row) & (index * rows < count * (row + 1))
-    return (members / members.sum(dim=1, keepdim=True)).to(tokens.dtype) @ tokens
+def pool_tokens(tokens: Tensor, frames: int) -> Tensor:
+    """Average (batch, tokens, width) into frames. A token that straddles two counts in both."""
+    count = tokens.shape[1]
+    frame = torch.arange(frames, device=tokens.device)[:, None]
+    token = torch.arange(count, device=tokens.device)
+    ends_after_start = (token + 1) * frames > count * frame
+    starts_before_end = token * frames < count * (frame + 1)
+    members = ends_after_start & starts_before_end  # (frames, tokens)
+    weights = members / members.sum(dim=1, keepdim=True)
+    return weights.to(tokens.dtype) @ tokens
 
 
 def extend(features: Tensor, steps: int) -> Tensor:
     """Repeat the last step of (batch, steps, width) until there are at least `steps`."""
     missing = steps - features.shape[1]
-    return (
-        torch.cat([features, features[:, -1:].expand(-1, missing, -1)], dim=1)
-        if missing > 0
-        else features
-    )
+    if missing <= 0:
+        return features
+    return torch.cat([features, features[:, -1:].expand(-1, missing, -1)], dim=1)
 
 
 def to_frames(columns: Tensor, spectra_per_column: int, spectra_per_frame: int) -> Tensor:
-    """Bring (batch, columns, width) to the frame rate: linear upsampling, or the mean of several columns."""
+    """Bring (batch, columns, width) to the frame rate, by linear upsampling or by averaging."""
     if spectra_per_frame < spectra_per_column:
-        factor = spectra_per_column // spectra_per_frame
-        return functional.interpolate(columns.mT, size=factor * columns.shape[1], mode="linear").mT
-    group = spectra_per_frame // spectra_per_column
-    frames = -(-columns.shape[1] // group)
-    return extend(columns, frames * group).unflatten(1, (frames, group)).mean(dim=2)
+        frames = spectra_per_column // spectra_per_frame * columns.shape[1]
+        return functional.interpolate(columns.mT, size=frames, mode="linear").mT
+    return average_steps(columns, spectra_per_frame // spectra_per_column)
+
+
+def average_steps(features: Tensor, group: int) -> Tensor:
+    """Average each `group` consecutive steps of (batch, steps, width) into one."""
+    steps = math.ceil(features.shape[1] / group)
+    return extend(features, steps * group).unflatten(1, (steps, group)).mean(dim=2)
 
 
 def local_features(
@@ -86,34 +93,37 @@ def local_features(
     spectra_per_frame: int,
     starts: Tensor | None = None,
 ) -> Tensor:
-    """Encode overlapping stretches of the spectrogram on their own, and average them where they meet.
+    """Encode overlapping stretches of a spectrogram on their own, and average where they meet.
 
     `starts` takes the place of the fusion's own first frames, for every window but the last.
     """
-    batch, frames = len(mel), mel.shape[-1] // spectra_per_frame
+    batch, _, spectra = mel.shape
+    frames = spectra // spectra_per_frame
     windows = fusion.windows(frames, spectra_per_frame * MEL_HOP)
 
     def span(count: int) -> Tensor:
         return torch.arange(count, device=mel.device)
 
-    def encoded(stretches: Tensor, length: int, reach: int) -> Tensor:
-        features = encode(stretches)[:, :length]
-        return extend(features, reach) if fusion.cover_every_frame else features
+    def encoded(stretches: Tensor, most_frames: int, frames_to_cover: int) -> Tensor:
+        features = encode(stretches)[:, :most_frames]
+        return extend(features, frames_to_cover) if fusion.cover_every_frame else features
 
     # The last window may be shorter. The others are equally long, so they share one pass.
     rest = frames - windows.last
     features = encoded(mel[..., windows.last * spectra_per_frame :], rest, rest)
-    places = windows.last + span(features.shape[1])
+    places = windows.last + span(features.shape[1])  # The frame that each feature belongs to.
     if windows.starts:
-        starts = torch.tensor(windows.starts, device=mel.device) if starts is None else starts
-        spectra = starts[:, None] * spectra_per_frame + span(windows.length * spectra_per_frame)
-        earlier = encoded(mel.mT[:, spectra].flatten(0, 1).mT, windows.length, windows.step)
+        if starts is None:
+            starts = torch.tensor(windows.starts, device=mel.device)
+        indices = starts[:, None] * spectra_per_frame + span(windows.length * spectra_per_frame)
+        stretches = mel.mT[:, indices].flatten(0, 1).mT  # (batch * windows, bands, spectra)
+        earlier = encoded(stretches, windows.length, windows.step)
+        earlier_places = starts[:, None] + span(earlier.shape[1])
         features = torch.cat([earlier.reshape(batch, -1, earlier.shape[2]), features], dim=1)
-        places = torch.cat([(starts[:, None] + span(earlier.shape[1])).flatten(), places])
-    counts = torch.zeros(frames, device=mel.device).index_add(
-        0, places, torch.ones_like(places, dtype=torch.float32)
-    )
-    totals = features.new_zeros(frames, batch, features.shape[2]).index_add(
-        0, places, features.transpose(0, 1)
-    )
+        places = torch.cat([earlier_places.flatten(), places])
+
+    ones = torch.ones_like(places, dtype=torch.float32)
+    counts = torch.zeros(frames, device=mel.device).index_add(0, places, ones)
+    totals = features.new_zeros(frames, batch, features.shape[2])
+    totals = totals.index_add(0, places, features.transpose(0, 1))
     return totals.transpose(0, 1) / counts.clamp(min=1)[:, None]

@@ -39,7 +39,7 @@ class TaggingHead(nn.Module):
 
 
 class ReconstructionHead(nn.Module):
-    """Maps the context network's output back to frame features, and owns the token that hides them."""
+    """Maps the context network's output back to frame features. It also owns the mask token."""
 
     def __init__(self, context_width: int, feature_width: int) -> None:
         super().__init__()

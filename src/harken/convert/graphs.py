@@ -1,0 +1,56 @@
+"""Work on ONNX graphs that needs no torch."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence the exporter and the quantiser, whose notes concern their own developers."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def fold_constants(source: Path, target: Path) -> None:
+    """Compute in advance all that no input affects. The result has standard operators only.
+
+    The quantiser skips a weight that reaches its product through a Transpose, so it needs this.
+    """
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(target)
+    options.log_severity_level = 4  # Only what is fatal.
+    onnxruntime.InferenceSession(
+        source,
+        options,
+        providers=["CPUExecutionProvider"],
+        # Folding a product and its bias into a Gemm would hide it from the quantiser too.
+        disabled_optimizers=["MatMulAddFusion"],
+    )
+
+
+def tidy(model: onnx.ModelProto) -> None:
+    """Remove the exporter's notes, and the operator sets that no node uses."""
+    graph = model.graph
+    items: list[Any] = [model, graph, *graph.node, *graph.initializer]
+    items += [*graph.input, *graph.output, *graph.value_info]
+    for item in items:
+        # These hold stack traces, with paths from the computer that the exporter ran on.
+        item.ClearField("metadata_props")
+        item.ClearField("doc_string")
+    used = {node.domain for node in graph.node}
+    opsets = [opset for opset in model.opset_import if opset.domain in used]
+    model.ClearField("opset_import")
+    model.opset_import.extend(opsets)
