@@ -12,7 +12,7 @@ from harken.networks.encoders import build_encoder
 from harken.networks.layers.context import BidirectionalGru
 from harken.networks.layers.exchange import Exchange
 from harken.networks.layers.features import pool_tokens
-from harken.networks.layers.front_ends import CrnnFrontEnd
+from harken.networks.layers.front_ends import FrontEnd, Stft, htk_filters, window_function
 from harken.networks.settings import CrnnSettings, EncoderSettings, sample_rate
 from harken.networks.trainable import (
     PLAIN,
@@ -34,6 +34,22 @@ class CrnnInputs(NamedTuple):
     decibels: Tensor  # (batch, bands, spectra)
     # The encoder's tokens, as far as its layers go before anything that learns can touch them.
     tokens: Tensor | None
+
+
+class CrnnFrontEnd(FrontEnd):
+    """Decibels of mel-filtered magnitudes up to 8 kHz."""
+
+    HIGHEST_HERTZ = 8000
+    units_per_decibel = 1.0
+
+    def __init__(self, sample_rate: int, size: int, hop: int, bands: int) -> None:
+        stft = Stft(sample_rate, window_function("hamming", size), size, hop, self.HIGHEST_HERTZ)
+        super().__init__(stft, htk_filters(stft.hertz, self.HIGHEST_HERTZ, bands))
+
+    def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
+        magnitudes = self.filters @ self.stft(waveform).sqrt()
+        decibels = 20 * magnitudes.clamp(min=1e-5).log10()
+        return decibels.clamp(-50.0, 80.0)  # The baseline's limits.
 
 
 class GatedBlock(nn.Module):

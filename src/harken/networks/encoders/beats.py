@@ -10,10 +10,10 @@ from harken.networks.encoders import MEL_HOP
 from harken.networks.encoders.base import Encoder
 from harken.networks.layers.attention import FeedForward, SelfAttention, attend, split_heads
 from harken.networks.layers.front_ends import (
-    PRE_EMPHASIS,
-    ShortTimeFrontEnd,
-    fourier_basis,
+    FrontEnd,
+    Stft,
     kaldi_filters,
+    pre_emphasise,
     window_function,
 )
 from harken.networks.settings import EncoderSettings
@@ -30,7 +30,7 @@ _SPECTRUM_SAMPLES = 400
 _SAMPLE_RATE = 16_000
 
 
-class KaldiFrontEnd(ShortTimeFrontEnd):
+class KaldiFrontEnd(FrontEnd):
     """Kaldi's filterbank. It does not pad, so it gives two spectra fewer than the others."""
 
     # Of the natural logarithm, over BEATs' training data.
@@ -39,17 +39,16 @@ class KaldiFrontEnd(ShortTimeFrontEnd):
     units_per_decibel = math.log(10) / 10 / (2 * DEVIATION)
 
     def __init__(self) -> None:
-        # Kaldi scales to 16-bit integers, removes each frame's mean and emphasises it. All that is
-        # linear, so it folds into the basis.
-        identity = torch.eye(_SPECTRUM_SAMPLES, dtype=torch.float64)
-        remove_mean = identity - 1 / _SPECTRUM_SAMPLES
-        emphasise = identity - PRE_EMPHASIS * torch.cat([identity[:1], identity[:-1]])
         povey_window = window_function("hann", _SPECTRUM_SAMPLES) ** 0.85
-        basis = 2**15 * fourier_basis(povey_window, 512) @ emphasise @ remove_mean
-        super().__init__(_SAMPLE_RATE, basis, kaldi_filters(20, 8000, bins=257))
+        # Kaldi works on 16-bit integers.
+        stft = Stft(_SAMPLE_RATE, 2**15 * povey_window, fft_size=512, hop=160, highest_hertz=8000)
+        super().__init__(stft, kaldi_filters(stft.hertz, 20, 8000))
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
-        energy = self.filters @ self.power(waveform, centred=False)
+        frames = self.stft.frames(waveform)  # (batch, samples, spectra)
+        frames = frames - frames.mean(dim=1, keepdim=True)
+        emphasised = pre_emphasise(torch.cat([frames[:, :1], frames], dim=1))
+        energy = self.filters @ self.stft.power(emphasised)
         level = energy.clamp(min=torch.finfo(torch.float32).eps).log()
         return (level - self.MEAN) / (2 * self.DEVIATION)
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from harken.networks.encoders import MEL_HOP
 from harken.networks.encoders.base import Encoder, LayerShape
 from harken.networks.layers.front_ends import (
-    ShortTimeFrontEnd,
-    fourier_basis,
+    FrontEnd,
+    Stft,
     kaldi_filters,
     pre_emphasise,
     window_function,
@@ -47,7 +47,7 @@ _LAYERS = (
 _LAST_BLOCK_WITH_RELU = 6
 
 
-class MobileNetFrontEnd(ShortTimeFrontEnd):
+class MobileNetFrontEnd(FrontEnd):
     """128 mel bands up to 7 kHz, from 25 ms of audio at 16 kHz."""
 
     # The published code brings the natural logarithm near zero mean and unit variance with these.
@@ -56,11 +56,12 @@ class MobileNetFrontEnd(ShortTimeFrontEnd):
     units_per_decibel = math.log(10) / 10 / SCALE
 
     def __init__(self, window_name: str = "hann") -> None:
-        basis = fourier_basis(window_function(window_name, 400), 512)
-        super().__init__(16_000, basis, kaldi_filters(0, 7000, bins=257))
+        window = window_function(window_name, 400)
+        stft = Stft(16_000, window, fft_size=512, hop=160, highest_hertz=7000)
+        super().__init__(stft, kaldi_filters(stft.hertz, 0, 7000))
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
-        energy = self.filters @ self.power(pre_emphasise(waveform))
+        energy = self.filters @ self.stft(pre_emphasise(waveform))
         return (energy.clamp(min=1e-7).log() + self.OFFSET) / self.SCALE
 
 

@@ -10,8 +10,8 @@ from harken.networks.encoders import MEL_HOP
 from harken.networks.encoders.base import Encoder
 from harken.networks.layers.attention import pre_norm_blocks
 from harken.networks.layers.front_ends import (
-    ShortTimeFrontEnd,
-    fourier_basis,
+    FrontEnd,
+    Stft,
     kaldi_filters,
     pre_emphasise,
     window_function,
@@ -20,11 +20,9 @@ from harken.networks.settings import EncoderSettings
 
 _PATCH = 16  # Bands and spectra.
 _EPSILON = 1e-6
-_FFT_SIZE = 1024
-_BINS = _FFT_SIZE // 2 + 1
 
 
-class PasstFrontEnd(ShortTimeFrontEnd):
+class PasstFrontEnd(FrontEnd):
     """128 mel bands up to 15 kHz, from 25 ms of audio at 32 kHz."""
 
     # The published code brings the natural logarithm near zero mean and unit variance with these.
@@ -33,8 +31,9 @@ class PasstFrontEnd(ShortTimeFrontEnd):
     units_per_decibel = math.log(10) / 10 / SCALE
 
     def __init__(self, window_name: str = "hann", normalise_peak: bool = True) -> None:
-        basis = fourier_basis(window_function(window_name, 800), _FFT_SIZE)
-        super().__init__(32_000, basis, kaldi_filters(0, 15_000, _BINS))
+        window = window_function(window_name, 800)
+        stft = Stft(32_000, window, fft_size=1024, hop=320, highest_hertz=16_000)
+        super().__init__(stft, kaldi_filters(stft.hertz, 0, 15_000))
         self.normalise_peak = normalise_peak
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
@@ -44,8 +43,8 @@ class PasstFrontEnd(ShortTimeFrontEnd):
         if jitter:
             low_hertz = int(torch.randint(0, 10, ()))
             high_hertz = int(torch.randint(14_001, 16_001, ()))
-            filters = kaldi_filters(low_hertz, high_hertz, _BINS).to(filters)
-        energy = filters @ self.power(pre_emphasise(waveform))
+            filters = kaldi_filters(self.stft.hertz, low_hertz, high_hertz).to(filters)
+        energy = filters @ self.stft(pre_emphasise(waveform))
         return ((energy + 1e-5).log() + self.OFFSET) / self.SCALE
 
 

@@ -11,8 +11,8 @@ from harken.networks.encoders.base import Encoder
 from harken.networks.layers.attention import pre_norm_blocks
 from harken.networks.layers.features import average_steps
 from harken.networks.layers.front_ends import (
-    ShortTimeFrontEnd,
-    fourier_basis,
+    FrontEnd,
+    Stft,
     triangular_filters,
     window_function,
 )
@@ -25,7 +25,7 @@ _KERNEL = 3
 _EPSILON = 1e-5
 
 
-class WhisperFrontEnd(ShortTimeFrontEnd):
+class WhisperFrontEnd(FrontEnd):
     """80 mel bands up to 8 kHz, within 80 dB of the window's loudest."""
 
     # All three are in bels, as the logarithm is to base 10.
@@ -36,10 +36,11 @@ class WhisperFrontEnd(ShortTimeFrontEnd):
 
     def __init__(self, window_name: str = "hann") -> None:
         window = window_function(window_name, _FFT_SIZE, periodic=True)
-        super().__init__(16_000, fourier_basis(window, _FFT_SIZE), _slaney_filters())
+        stft = Stft(16_000, window, _FFT_SIZE, hop=160, highest_hertz=8000)
+        super().__init__(stft, _slaney_filters(stft.hertz))
 
     def log_mel(self, waveform: Tensor, jitter: bool) -> Tensor:
-        energy = self.filters @ self.power(waveform)[..., :-1]
+        energy = (self.filters @ self.stft(waveform))[..., :-1]
         level = energy.clamp(min=1e-10).log10()
         floor = level.amax(dim=(1, 2), keepdim=True) - self.RANGE
         return (torch.maximum(level, floor) + self.OFFSET) / self.SCALE
@@ -83,12 +84,11 @@ def _with_neighbours(features: Tensor, stride: int) -> Tensor:
     return torch.cat([padded[:, tap : tap + steps : stride] for tap in range(_KERNEL)], dim=-1)
 
 
-def _slaney_filters() -> Tensor:
+def _slaney_filters(hertz: Tensor) -> Tensor:
     """Filters of equal area, on a scale that is linear up to 1 kHz and logarithmic above."""
     # Slaney's scale has 15 mels below 1 kHz, and 27 from there to 6.4 kHz.
     knee = 15
     log_step = math.log(6.4) / 27
     mels = torch.linspace(0, knee + math.log(8) / log_step, _BANDS + 2, dtype=torch.float64)
     corners = torch.where(mels < knee, mels * 200 / 3, 1000 * torch.exp((mels - knee) * log_step))
-    bins = torch.linspace(0, 8000, _FFT_SIZE // 2 + 1, dtype=torch.float64)
-    return triangular_filters(bins, corners) * 2 / (corners[2:] - corners[:-2])[:, None]
+    return triangular_filters(hertz, corners) * 2 / (corners[2:] - corners[:-2])[:, None]
