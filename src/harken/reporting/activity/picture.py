@@ -102,7 +102,9 @@ def _label_time_axis(axes: Axes, counts: Tally) -> None:
     if counts.by_clock:
         locator = dates.AutoDateLocator(minticks=3)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+        days = [counts.names[0][:10], counts.names[-1][:10]]
+        axes.set_xlabel(" to ".join(dict.fromkeys(days)))
     elif counts.unit == "file":
         files = range(0, len(counts.names), math.ceil(len(counts.names) / _MOST_FILE_NAMES))
         names = [counts.names[file][-_LONGEST_NAME:] for file in files]
