@@ -1,17 +1,25 @@
-"""The Python calls that `speed.py` times, each in a process of its own. Each gives the seconds that it took."""
+"""The Python calls that are timed, each in a process of its own. Each gives its seconds."""
 
 import importlib
+import os
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-import speed_inputs
 
 import harken
+from benchmarks.measuring import Measured, measure
+from benchmarks.speed import inputs
 from harken.audio import stream
 from harken.labels.reading import read_labels
+
+
+def measure_call(function: str, *arguments: object) -> Measured:
+    """Run `module.function` of this package. The seconds are its own, the memory its process's."""
+    run = measure(sys.executable, "-m", "benchmarks.speed.calls", function, *map(str, arguments))
+    return run._replace(seconds=float(run.output.split()[-1]))
 
 
 def _timed(call, *arguments, **options) -> float:
@@ -24,10 +32,9 @@ def clip(model: str, repeats: str) -> float:
     """One 10 s clip in memory, after one to warm up."""
     detector = harken.load(model).using(postprocess="none")
     rate = detector.description.timing.sample_rate
-    waveform = speed_inputs.seeded.waveform(rate)
-    return float(
-        np.mean([_timed(detector.score, waveform, rate) for _ in range(1 + int(repeats))][1:])
-    )
+    waveform = inputs.seeded.waveform(rate)
+    detector.score(waveform, rate)
+    return float(np.mean([_timed(detector.score, waveform, rate) for _ in range(int(repeats))]))
 
 
 def detect(audio: str, model: str = "everyday") -> float:
@@ -35,24 +42,25 @@ def detect(audio: str, model: str = "everyday") -> float:
 
 
 def folder(path: str) -> float:
-    return _timed(harken.detect, path, "/dev/null")
+    return _timed(harken.detect, path, os.devnull)
 
 
 def live(audio: str) -> float:
     """In blocks of a tenth of a second."""
-    samples = np.concatenate(list(stream(audio, 16_000)))
-    return _timed(
-        list, harken.load().stream(np.split(samples, range(1600, len(samples), 1600)), 16_000)
-    )
+    rate = 16_000
+    samples = np.concatenate(list(stream(audio, rate)))
+    blocks = np.split(samples, range(rate // 10, len(samples), rate // 10))
+    return _timed(list, harken.load().stream(blocks, rate))
 
 
 def evaluate(clips: str, classes: str) -> float:
-    for size in ((20, 4), (int(clips), int(classes))):  # The first loads the compiled code.
-        reference, scores = speed_inputs.scored_clips(*size)
-        seconds = _timed(
-            harken.evaluate, reference, scores=scores, durations=dict.fromkeys(scores, 10.0)
-        )
-    return seconds
+    def seconds(clips: int, classes: int) -> float:
+        reference, scores = inputs.scored_clips(clips, classes)
+        durations = dict.fromkeys(scores, 10.0)
+        return _timed(harken.evaluate, reference, scores=scores, durations=durations)
+
+    seconds(20, 4)  # Loads the compiled code.
+    return seconds(int(clips), int(classes))
 
 
 def tune(reference: str) -> float:
@@ -69,6 +77,12 @@ def view(audio: str) -> float:
         return _timed(harken.view, audio, Path(output, "page.html"))
 
 
+def clips(audio: str) -> float:
+    with tempfile.TemporaryDirectory() as output:
+        return _timed(harken.clips, audio, output)
+
+
 if __name__ == "__main__":
-    module, _, function = sys.argv[1].rpartition(".")
-    print(getattr(importlib.import_module(module or "__main__"), function)(*sys.argv[2:]))
+    module_name, function_name = sys.argv[1].split(".")
+    module = importlib.import_module(f"benchmarks.speed.{module_name}")
+    print(getattr(module, function_name)(*sys.argv[2:]))

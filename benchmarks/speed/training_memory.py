@@ -1,48 +1,36 @@
 """Peak memory of a short training run, with 2 and with 20 hours of unlabelled audio.
 
-python benchmarks/training_memory.py LABELLED_SET WORK_DIR
+python -m benchmarks.speed.training_memory LABELLED_SET WORK
 """
 
 import shutil
 import sys
 from pathlib import Path
 
-from measuring import HARKEN, measure
-from speed_inputs import recording
+from benchmarks.measuring import HARKEN, measure
+from benchmarks.speed.inputs import recording
 
+RATE = 16_000
 SHORT_RUN = (
-    "cached_examples=60",
-    "stages.reconstruction.steps=5",
-    "stages.detection.steps=20",
-    "tuning.methods=[]",
+    "--encoder=whisper-tiny",
+    "--precision=float32",
+    "--set=cached_examples=60",
+    "--set=stages.reconstruction.steps=5",
+    "--set=stages.detection.steps=20",
+    "--set=tuning.methods=[]",
 )
 
 
 def main(labelled: str, work: Path) -> None:
+    model = work / "model"
     for hours in (2, 20):
-        folder, model = work / f"unlabelled-{hours}", work / "model"
+        folder = work / f"unlabelled-{hours}"
         # Half of it in one long file, and half in files of ten minutes.
-        recording(folder, 1800 * hours, 16_000)
+        recording(folder, 1800 * hours, RATE)
         for index in range(3 * hours):
-            recording(folder / str(index), 600, 16_000)
-        options = [
-            "--encoder",
-            "whisper-tiny",
-            "--precision",
-            "float32",
-            *(f"--set={each}" for each in SHORT_RUN),
-        ]
-        run = measure(
-            *HARKEN,
-            "train",
-            "--labelled",
-            labelled,
-            "--unlabelled",
-            folder,
-            "--output",
-            model,
-            *options,
-        )
+            recording(folder / str(index), 600, RATE)
+        data = ["--labelled", labelled, "--unlabelled", folder]
+        run = measure(*HARKEN, "train", *data, "--output", model, *SHORT_RUN)
         print(f"{hours} hours: {run.megabytes:.0f} MB", flush=True)
         shutil.rmtree(model)
         shutil.rmtree(folder)

@@ -13,7 +13,7 @@ from harken.detection.live import with_onsets
 from harken.detection.options import EventOptions
 from harken.detection.runner import NetworkRunner, Runner
 from harken.errors import UsageError, some_of, suggestion
-from harken.events import Embeddings, Event, Events, Floats, Onset, Scores, in_time_order
+from harken.events import Band, Embeddings, Event, Events, Floats, Onset, Scores, in_time_order
 from harken.model.description import Description
 from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
@@ -162,7 +162,10 @@ class Detector:
     def cut_stream(self, pieces: Iterable[Scores]) -> Iterator[Event]:
         """The same events, each as soon as it is certain."""
         thresholds = list(self.thresholds.values())
-        return cut_events(pieces, thresholds, self.merge_gap, self.min_duration)
+        bands = self.runner.description.bands
+        for event in cut_events(pieces, thresholds, self.merge_gap, self.min_duration):
+            band = bands.get(event.label)
+            yield replace(event, band=Band(*band)) if band else event
 
     def score_stream(self, mono: Mono) -> Iterator[Scores]:
         """The same scores as `score`, in consecutive pieces, as they become known."""

@@ -14,7 +14,6 @@ from harken.detection.windows import Window, cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError
 from harken.events import Embeddings, Floats, Scores
 from harken.model.description import Description
-from harken.networks.settings import MatSedSettings
 from harken.parallel import in_order
 
 # A recording with no more windows is done before an engine for several at once would have loaded.
@@ -81,16 +80,10 @@ class NetworkRunner:
             runner = replace(runner, description=with_overlap(self.description, overlap))
         if threads is not None:
             runner = replace(runner, engine=runner.engine.with_threads(threads))
-        starts = self._fewest_starts() if fast else None
-        if starts:
+        starts = self.description.fast_starts
+        if fast and starts:
             runner = replace(runner, engine=runner.engine.with_local_starts(starts))
         return runner
-
-    def _fewest_starts(self) -> tuple[int, ...] | None:  # SHIM
-        network, encoder = self.description.network, self.description.encoder
-        if isinstance(network, MatSedSettings) and encoder:
-            return network.fewest_starts(encoder.kind)
-        return None
 
     def _stream(self, mono: Mono, work: WindowWork) -> Iterator[tuple[Floats, Floats]]:
         """Pieces of (frames, columns), each with its frames' edges in seconds."""

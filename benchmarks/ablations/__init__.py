@@ -1,0 +1,1 @@
+"""Both papers' ablations, at a size that a processor can train."""

@@ -1,0 +1,1 @@
+"""A data set of DESED's shape, mixed from ESC-50."""

@@ -1,0 +1,1 @@
+"""How long each feature takes, and how much memory."""
