@@ -13,7 +13,8 @@ import harken
 from harken import Event
 from harken.labels.contents import DetectionOptions
 from harken.labels.reading import read_labels
-from harken.labels.writers import FORMATS, Detected
+from harken.labels.detected import Detected, WriterOptions
+from harken.labels.formats import FORMATS
 
 words = st.text(st.sampled_from("a1 ,;\"'\\=+-@(|\t<é犬"), min_size=1, max_size=8).filter(
     lambda text: text == text.strip()
@@ -22,7 +23,7 @@ spans = st.tuples(st.integers(0, 10**9), st.integers(1, 10**7), st.integers(1, 1
 
 
 def written(format, *recordings):
-    return "".join(FORMATS[format].write(recordings))
+    return "".join(FORMATS[format].write(recordings, WriterOptions()))
 
 
 @pytest.mark.parametrize("format", ["tsv", "csv", "json", "audacity", "raven", "labelstudio"])

@@ -41,7 +41,7 @@ def match_classes(labels: Iterable[str], classes: Iterable[str]) -> dict[str, st
 
 
 def respellings(counts: dict[str, int]) -> dict[str, str]:
-    """For each class that is typed in several letter cases, its rarer spellings and its usual one."""
+    """The usual spelling for each rarer one, where a class is typed in several letter cases."""
     usual: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: -counts[label]):
         usual.setdefault(_key(label), label)

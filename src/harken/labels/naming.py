@@ -107,6 +107,18 @@ def locate_audio(names: Iterable[str], source: Path, audio: Path | None = None) 
     return {}
 
 
+def spelling_on_disk(folder: Path, name: str) -> str | None:
+    """A path from the folder as the disk spells it, or None if no such recording is there."""
+    tidy = _tidy(name)
+    # Files from a Mac have their accents as characters of their own.
+    for spelling in (tidy, unicodedata.normalize("NFD", tidy)):
+        path = folder / spelling
+        # Unlike `Path.is_file`, this answers for a name that is too long.
+        if path.suffix and os.path.isfile(path):  # noqa: PTH113
+            return spelling
+    return None
+
+
 def name_of(path: Path, names: Iterable[str], source: Path) -> str | None:
     """Which of the recordings that `source` names is the audio at `path`."""
     listed = list(names)
@@ -248,17 +260,13 @@ def _as_uploaded(stem: str) -> str:
 
 def _locate_in(folder: Path, names: list[str], in_depth: bool) -> dict[str, Path]:
     # A name may be a path from the folder, which can lead out of it.
-    files = [_tidy(name) for name in names if _is_recording(folder / _tidy(name))]
+    spellings = (spelling_on_disk(folder, name) for name in names)
+    files = [spelling for spelling in spellings if spelling]
     if len(files) < len(names):
         paths = find_recordings(folder) if in_depth else _near(folder, names)
         listed = {path.relative_to(folder).as_posix() for path in paths}
         files = sorted(listed | set(files))
     return {name: folder / file for name, file in match_names(names, files).items()}
-
-
-def _is_recording(path: Path) -> bool:
-    # Unlike `Path.is_file`, this answers for a name that is too long.
-    return os.path.isfile(path) and bool(path.suffix)  # noqa: PTH113
 
 
 def _near(folder: Path, names: list[str]) -> list[Path]:

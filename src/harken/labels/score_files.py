@@ -1,18 +1,21 @@
 """DCASE score files: one table for each recording, with a row for each frame."""
 
-import contextlib
 import csv
 import itertools
+import math
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from harken.errors import LabelError
+from harken.errors import LabelError, some_of
 from harken.events import Floats, Scores
-from harken.labels.cells import format_seconds
-from harken.labels.delimited import Table, escape, unescape
+from harken.labels.document import Document
+from harken.labels.tables.cells import escape, format_seconds, unescape
+from harken.labels.tables.columns import Column
+from harken.labels.tables.delimited import Row, Table
 from harken.listing import find_files
 from harken.terminal import tracked
 
@@ -46,47 +49,61 @@ def read_score_folder(folder: Path) -> dict[str, Scores]:
 
 
 def read_scores(path: Path) -> Scores:
-    table = Table.read(path, "onset", "offset")
-    times = [table.columns.index("onset"), table.columns.index("offset")]
-    # A spreadsheet may add an index or empty columns, which have no name.
-    used = times + [index for index, cell in enumerate(table.header) if cell and index not in times]
-    if len(used) == 2:
-        raise LabelError(
-            f"{path}:{table.header_line}: expected a column for each class beside onset and offset"
-        )
-    numbers = _numbers(table, used)
+    table = Document.read(path).table
+    if table is None or not (table.with_role("onset") and table.with_role("offset")):
+        raise LabelError(f"{path}: has no header with the columns onset and offset")
+    # The first of each, because a class may be called `start` or `stop`.
+    times = [table.with_role("onset")[0], table.with_role("offset")[0]]
+    # A spreadsheet may add an index or empty columns, which have no title.
+    classes = [column for column in table.columns if column.title and column not in times]
+    if not classes:
+        raise table.error("expected a column for each class beside onset and offset")
+    names = tuple(sys.intern(unescape(column.title)) for column in classes)
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise table.error(f"has several columns for {some_of(repeated)}")
+
+    numbers = _read_quickly(table, times, classes)
+    if numbers is None:
+        numbers = _read_cell_by_cell(table, times, classes)
     if len(numbers) == 0:
         raise LabelError(f"{path}: has no frames")
-    onsets, offsets = numbers[:, 0], numbers[:, 1]
-    # Two columns that were computed apart can differ in their last digits.
-    broken = np.flatnonzero(
-        ~(offsets > onsets) | np.append(False, ~(np.abs(onsets[1:] - offsets[:-1]) < 1e-6))
-    )
-    if broken.size:
-        line = next(itertools.islice(table.cells(), broken[0], None))[0]
-        raise LabelError(
-            f"{path}:{line}: each frame must have a length, and start where the one before it ends"
-        )
-    classes = tuple(sys.intern(unescape(table.header[index])) for index in used[2:])
+    edges = _frame_edges(table, numbers[:, 0], numbers[:, 1])
     # Kept class by class, which is the order that the metrics read them in.
-    return Scores(np.asfortranarray(numbers[:, 2:]), np.append(onsets, offsets[-1]), classes)
+    return Scores(np.asfortranarray(numbers[:, 2:]), edges, names)
 
 
-def _numbers(table: Table, used: list[int]) -> Floats:
-    if table.body.strip():
-        with contextlib.suppress(ValueError):
-            numbers = np.loadtxt(
-                table.body.split("\n"), delimiter=table.separator, comments=None, ndmin=2
-            )
-            if numbers.shape[1] == len(table.header):
-                return numbers[:, used]
-    # Not a clean file: go cell by cell, to read what can be read and to name the line of what cannot.
-    rows = []
-    for line, cells in table.cells():
-        try:
-            rows.append([float(cells[index].replace(",", ".")) for index in used])
-        except (IndexError, ValueError) as cause:
-            raise LabelError(
-                f"{table.path}:{line}: expected a number in each of {len(used)} columns"
-            ) from cause
-    return np.array(rows).reshape(-1, len(used))
+def _read_quickly(table: Table, times: list[Column], classes: list[Column]) -> Floats | None:
+    """(frames, 2 + classes), or None unless the file is clean and in seconds."""
+    if not any(table.body) or any(column.factor not in (None, 1) for column in times):
+        return None
+    try:
+        numbers = np.loadtxt(table.body, delimiter=table.separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    if numbers.shape[1] != len(table.columns):
+        return None
+    return numbers[:, [column.index for column in times + classes]]
+
+
+def _read_cell_by_cell(table: Table, times: list[Column], classes: list[Column]) -> Floats:
+    frames = [
+        [*map(row.seconds, times), *(_score(row, column) for column in classes)]
+        for row in table.rows()
+    ]
+    return np.array(frames).reshape(-1, len(times) + len(classes))
+
+
+def _score(row: Row, column: Column) -> float:
+    # Outside its boxes, a class scores minus infinity.
+    return -math.inf if row.cells[column.index].lower() == "-inf" else row.number(column)
+
+
+def _frame_edges(table: Table, onsets: Floats, offsets: Floats) -> Floats:
+    is_valid = offsets > onsets
+    # Two columns that were computed apart can differ in their last digits.
+    is_valid[1:] &= np.abs(onsets[1:] - offsets[:-1]) < 1e-6
+    if not is_valid.all():
+        row = next(itertools.islice(table.rows(), int(is_valid.argmin()), None))
+        raise row.error("each frame must have a length, and start where the one before it ends")
+    return np.append(onsets, offsets[-1])

@@ -20,7 +20,7 @@ def read_bytes(path: Path, error: type[HarkenError] = LabelError) -> bytes:
 
 
 def read_text(path: Path, error: type[HarkenError] = LabelError) -> str:
-    """A file in UTF-8, UTF-16 or Windows-1252, with a newline at the end of each line."""
+    """A file in UTF-8, UTF-16 or Windows-1252, with the line ends of Unix."""
     from charset_normalizer import from_bytes
 
     # A table of numbers is no prose, so the library must not judge how natural the text looks.
@@ -35,6 +35,11 @@ def read_text(path: Path, error: type[HarkenError] = LabelError) -> str:
     ).best()
     if match is None or "\0" in str(match):
         raise error(f"{path}: is not text in UTF-8, UTF-16 or Windows-1252")
-    text = str(match).replace("\r\n", "\n").replace("\r", "\n")
+    return normalise(str(match))
+
+
+def normalise(text: str) -> str:
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "")  # Files that were joined keep their byte order marks.
     # One spelling for each accented letter, or a class typed on two computers would be two.
     return unicodedata.normalize("NFC", text)

@@ -5,9 +5,34 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from harken.events import Event
+from harken.labels.contents import DetectionOptions, LabelOptions, Labels
 from harken.labels.detected import Detected, WriterOptions
+from harken.labels.document import Document
+from harken.labels.tables.delimited import Place, band_between
+from harken.labels.text import normalise
 
 Json = dict[str, Any]
+
+
+def read(document: Document, options: LabelOptions) -> Labels | None:
+    rows = document.json_items
+    if rows is None or not all(isinstance(row, dict) and "event_label" in row for row in rows):
+        return None
+    labels = Labels(columns=["event_label"], confidences="either")
+    for number, row in enumerate(rows, 1):
+        place = Place(document.path, f"event {number}")
+        try:
+            name = normalise(str(row["filename"]))
+            if row["offset"] is None and isinstance(options, DetectionOptions):
+                continue  # Live detection announces a sound, and lists it again when it has ended.
+            span = float(row["onset"]), float(row["offset"])
+            confidence = float(row.get("confidence", 1))
+            band = band_between(row.get("low_frequency"), row.get("high_frequency"))
+        except (KeyError, TypeError, ValueError, OverflowError) as cause:
+            raise place.error("expected a filename, and numbers for onset and offset") from cause
+        label = normalise(str(row["event_label"]).strip())
+        labels.add(place, name, label, span, options, confidence, band)
+    return labels
 
 
 def write_json(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:

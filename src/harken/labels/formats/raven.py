@@ -3,14 +3,15 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import PureWindowsPath
 
-from harken.errors import LabelError
 from harken.events import Event
-from harken.labels.cells import format_text, one_line
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
-from harken.labels.delimited import Row, Table, column_name, parse_number, unescape
 from harken.labels.detected import Detected, WriterOptions, with_time_column
+from harken.labels.document import Document
+from harken.labels.label_columns import find_label_column, holds_figures
+from harken.labels.tables.cells import format_text, one_line, parse_number
+from harken.labels.tables.columns import Column
+from harken.labels.tables.delimited import Row, Table
 
 _HEADER = (
     "Selection",
@@ -26,83 +27,108 @@ _HEADER = (
     "Annotation",
     "Confidence",
 )
-# Raven's own columns, and others that never hold the class. Measurements carry a unit in brackets.
-_NOT_LABELS = re.compile(
-    r"|selection|view|channel|onset|offset|(begin|end)_.*|.*\(.*\)|notes?|comments?|remarks?|confidence|score|time"
-)
+# Times along many files are large, so their differences have fewer exact digits.
+_DECIMALS = 7
+# The keys of Raven's own columns that have no unit, and so could pass for a labeller's.
+_OWN_COLUMNS = re.compile(r"(begin|end|pfc).*|fileoffsets|occupancy")
 
 
-def is_raven(table: Table) -> bool:
-    return "selection" in table.columns or any(
-        cell.casefold().startswith("begin time") for cell in table.header
-    )
-
-
-def read_raven(table: Table, options: LabelOptions) -> Labels:
-    table.check_once("onset", "offset")
+def read(document: Document, options: LabelOptions) -> Labels | None:
+    table = document.table
+    if table is None or not _is_raven(table):
+        return None
+    begin = table.titled("Begin Time (s)") or table.column("onset")
+    end = table.titled("End Time (s)") or table.column("offset")
+    if begin is None or end is None:
+        return None
+    label = find_label_column(table, _labellers_columns(table), options)
     rows = list(table.rows())
-    label_column = _label_column(table, rows, options)
-    files = {_file(row) for row in rows}
-    if len(files) > 1 and "file_offset_(s)" not in table.columns:
-        raise LabelError(
-            f"{table.path}: spans several recordings, so it needs Raven's File Offset (s) column"
-        )
+    names = _recording_names(table, rows)
+    file_offset = table.titled("File Offset (s)")
+    if len(set(names)) > 1 and file_offset is None:
+        raise table.error("spans several recordings, so it needs Raven's File Offset (s) column")
+    confidence = table.titled("Confidence") or table.titled("Score")
+    low = table.titled("Low Freq (Hz)")
+    high = table.titled("High Freq (Hz)")
+    identity = [table.titled("Selection"), table.titled("Channel"), begin, end]
 
-    labels, seen = Labels(events={} if rows else {UNNAMED: []}), set()
-    # A selection has a row for each view, and its label may be in only one of them.
-    for row in sorted(rows, key=lambda row: not row.cells.get(label_column or "")):
-        name, onset, offset = _file(row), row.number("onset"), row.number("offset")
-        key = (
-            row.cells.get("selection") or row.line,
-            row.cells.get("channel"),
-            name,
-            onset,
-            offset,
-        )
-        if key in seen:
-            labels.repairs["second views of a selection dropped"] += 1
-            continue
-        seen.add(key)
-        label = unescape(row.cells.get(label_column, "")) if label_column else ""
-        confidence = row.number("confidence") if row.cells.get("confidence") else 1.0
-        if row.cells.get("file_offset_(s)") and (start := row.number("file_offset_(s)")) != onset:
-            onset, offset = start, round(start + offset - onset, 7)
-        labels.add(
-            row, name, label, (onset, offset), options, confidence if confidence <= 1 else 1.0
-        )
-        if row.cells.get("end_file", name) != name != UNNAMED:
-            labels.repairs[
-                "selections that run into the next recording, kept only in the first"
-            ] += 1
-        low, high = (
-            parse_number(row.cells.get(f"{edge}_freq_(hz)", "")) for edge in ("low", "high")
-        )
-        if low is not None and high is not None:
-            labels.add_band(name, low, high)
+    labels = Labels(events={} if rows else {UNNAMED: []})
+    labels.columns = [column.title for column in table.columns]
+    selections = _one_view_each(zip(names, rows, strict=True), identity, label)
+    for name, row in selections:
+        onset = row.seconds(begin)
+        offset = row.seconds(end)
+        start = row.seconds(file_offset) if file_offset and row.has(file_offset) else onset
+        if start != onset:
+            offset = round(start + offset - onset, _DECIMALS)
+        text = row.text(label) if label and row.has(label) else ""
+        score = _confidence(row, confidence)
+        labels.add(row, name, text, (start, offset), options, score, row.band(low, high))
+    labels.repairs["second views of a selection dropped"] = len(rows) - len(selections)
+    labels.repairs["selections that run into the next recording, kept only in the first"] = (
+        _count_crossings(table, [row for _, row in selections])
+    )
+    labels.repairs = +labels.repairs  # Without those that count nothing.
     return labels
 
 
-def _file(row: Row) -> str:
-    if row.cells.get("begin_file"):
-        return row.text("begin_file")
-    # The path is from the annotator's computer, so only its last part counts.
-    return PureWindowsPath(row.text("begin_path")).name if row.cells.get("begin_path") else UNNAMED
+def _is_raven(table: Table) -> bool:
+    keys = {column.key for column in table.columns}
+    if "filename" in keys and not keys & {"view", "fileoffsets"}:
+        return False  # Somebody's own table of several recordings, each timed from its start.
+    return "selection" in keys or "begintimes" in keys
 
 
-def _label_column(table: Table, rows: list[Row], options: LabelOptions) -> str | None:
-    if options.label_column and column_name(options.label_column) in table.columns:
-        return column_name(options.label_column)
-    filled = {
-        column: cell
-        for cell, column in zip(table.header, table.columns, strict=True)
-        if not _NOT_LABELS.fullmatch(column) and any(row.cells.get(column) for row in rows)
-    }
-    if len(filled) > 1:
-        raise LabelError(
-            f"{table.path}:{table.header_line}: the class could be in any of {', '.join(filled.values())}; "
-            "say which with --label-column NAME"
-        )
-    return next(iter(filled), None)
+def _labellers_columns(table: Table) -> list[Column]:
+    columns = table.with_role("label", "likely label")
+    for column in table.with_role(None):
+        if _OWN_COLUMNS.fullmatch(column.key):
+            continue
+        is_measurement = column.title.endswith(")") and holds_figures(table, column)
+        if not is_measurement:
+            columns.append(column)
+    return sorted(columns, key=lambda column: column.index)
+
+
+def _recording_names(table: Table, rows: list[Row]) -> list[str]:
+    """Each row's recording: by its file, or by its path where that tells more of them apart."""
+    choices = []
+    for column in table.with_role("filename") + table.with_role("path"):
+        if any(row.has(column) for row in rows):
+            choices.append([row.text(column) if row.has(column) else UNNAMED for row in rows])
+    names = max(choices, key=lambda names: len(set(names)), default=[UNNAMED] * len(rows))
+    if UNNAMED in names and any(names):
+        raise rows[names.index(UNNAMED)].error("names no recording, though other rows do")
+    return names
+
+
+def _one_view_each(
+    rows: Iterable[tuple[str, Row]], identity: list[Column | None], label: Column | None
+) -> list[tuple[str, Row]]:
+    """A selection has a row for each view, and its label may be in only one of them."""
+    number = identity[0]
+    indices = [column.index for column in identity if column]
+    chosen: dict[object, tuple[str, Row]] = {}
+    for name, row in rows:
+        is_numbered = number is not None and row.has(number)
+        key = (name, *(row.cells[index] for index in indices)) if is_numbered else row.line
+        if key not in chosen or (label and not chosen[key][1].has(label)):
+            chosen[key] = name, row
+    return list(chosen.values())
+
+
+def _confidence(row: Row, column: Column | None) -> float:
+    """A labeller's own column of this name may hold a rating, such as 3 or `sure`."""
+    value = parse_number(row.cells[column.index]) if column else None
+    return value if value is not None and 0 <= value <= 1 else 1.0
+
+
+def _count_crossings(table: Table, rows: list[Row]) -> int:
+    first = table.titled("Begin File")
+    last = table.titled("End File")
+    if first is None or last is None:
+        return 0
+    return sum(row.has(last) and row.cells[last.index] != row.cells[first.index] for row in rows)
 
 
 def write(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:

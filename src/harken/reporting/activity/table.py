@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.labels.delimited import escape
+from harken.labels.tables.cells import escape
 from harken.reporting.activity.periods import Tally
 
 

@@ -1,0 +1,1 @@
+"""Tables of any format: their separators, headers, units and cells."""
