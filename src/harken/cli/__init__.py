@@ -83,7 +83,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         status = app(
-            _with_ray_address(sys.argv[1:] if arguments is None else arguments),
+            with_ray_address(sys.argv[1:] if arguments is None else arguments),
             exit_on_error=False,
             print_error=False,
         )
@@ -109,7 +109,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     return status or 0
 
 
-def _with_ray_address(arguments: Sequence[str]) -> list[str]:
+def with_ray_address(arguments: Sequence[str]) -> list[str]:
     """`--ray` may come without its address, which the parser cannot express."""
     words = list(arguments)
     if "--ray" in words:
