@@ -27,7 +27,8 @@ def harken_commands(lines):
     for line in lines:
         if not re.search(r"(^|[|&] )harken ", line.strip()):
             continue
-        words = shlex.split(line, comments=True)
+        with_values = re.sub(r"\$\w+", "1", line)  # In place of the shell's variables.
+        words = shlex.split(with_values, comments=True)
         while "harken" in words:
             words = words[words.index("harken") + 1 :]
             ends = [index for index, word in enumerate(words) if word in SHELL_OPERATORS]

@@ -61,4 +61,6 @@ def _cause(error: ValidationError) -> str:
     problem = error.errors()[0]
     if problem["type"] == "extra_forbidden":
         return "unknown setting"
+    if problem["type"] == "literal_error":
+        return f"{problem['msg']}, not {problem['input']!r}"
     return problem["msg"].removeprefix("Value error, ")
