@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from harken import Scores
 from harken.postprocess.boxes import Boxes
 from harken.postprocess.cleaning import clean
+from harken.postprocess.cutting import cut_events
 from harken.postprocess.settings import Rule
 
 EXAMPLE = np.array([0.02, 0.04, 0.8, 0.9, 0.6, 0.85, 0.7, 0.1, 0.05, 0.03, 0.3, 0.06])
@@ -84,7 +86,7 @@ def test_any_split_of_a_stream_equals_the_definition(frames, half, limits, cuts,
 
 
 @pytest.mark.parametrize("ripple", [0, 0.01])
-def test_no_box_outgrows_its_limit_so_a_stream_is_never_far_behind(ripple):
+def test_a_stream_is_never_further_behind_than_the_longest_box(ripple):
     scores = (
         0.5 + ripple * np.random.default_rng(0).random((5000, 1)) + 1e-5 * np.arange(5000)[:, None]
     )
@@ -94,4 +96,15 @@ def test_no_box_outgrows_its_limit_so_a_stream_is_never_far_behind(ripple):
         assert 10 * count - sum(map(len, pieces)) <= 100 + 4 + 1
     whole = np.concatenate([*pieces, boxes.feed(scores[:0], last=True)])
     np.testing.assert_array_equal(whole, Boxes(4, None, 2.0, 100).feed(scores, last=True))
-    assert 90 < max(len(list(run)) for _, run in itertools.groupby(whole[:, 0])) <= 100
+    assert np.isfinite(whole).mean() > 0.9
+
+
+@pytest.mark.parametrize("slope", [1e-5, 1e-3])
+def test_a_threshold_moves_no_end_of_a_sound_that_is_longer_than_a_box(slope):
+    scores = 0.3 + slope * np.arange(600)
+    values = boxed(scores, 1.0, length=4, longest=100)[:, None]
+    whole = [Scores(values, np.arange(601.0), ("hum",))]
+    everything = set(cut_events(whole, [0]))
+    assert sum(event.offset - event.onset for event in everything) > 590
+    for threshold in np.linspace(scores[0], scores[-1], 20):
+        assert set(cut_events(whole, [threshold])) <= everything

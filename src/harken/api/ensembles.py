@@ -1,120 +1,200 @@
 """Joining models into an ensemble."""
 
-import os
-from collections.abc import Collection, Sequence
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from harken.api.arguments import Location, check_choice, label_options
 from harken.api.detectors import load
-from harken.api.evaluation import check_numbers, score_recordings, strongly_labelled
+from harken.api.evaluation import references
+from harken.api.evaluation.options import FittingOptions
 from harken.api.models import model_folder
-from harken.detection.ensemble import aligned, finest, fit_weights
-from harken.errors import ModelError, UsageError, some_of
-from harken.events import Scores, frame_targets
+from harken.audio import open_mono
+from harken.detection.ensemble import class_weights, finest, fit_weights, stacked_scores
+from harken.detection.options import RunOptions
+from harken.detection.runner import Runner
+from harken.errors import UsageError, some_of
+from harken.events import Floats, Scores, frame_targets
+from harken.files import Location, Locations, as_paths
+from harken.labels.sets import Recording
+from harken.metrics.partial import known_frames
 from harken.model.description import Description
-from harken.model.folder import DESCRIPTION_FILE, check_vacant, copy_model, member_folders
+from harken.model.folder import (
+    DESCRIPTION_FILE,
+    check_vacant,
+    copy_model,
+    member_folders,
+)
 from harken.postprocess import tuning
-from harken.postprocess.settings import METHODS, Method, Rule
+from harken.postprocess.settings import Postprocessing, Rule
+from harken.terminal import tracked
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Ensemble:
     weights: tuple[float, ...]
+    # Those that were tuned. Each other class has the rule of the first member that has it.
     rules: dict[str, Rule]
+    classes: tuple[str, ...]
+    # The classes that several members have. Only there do the weights matter.
+    shared: tuple[str, ...]
+
+
+class _Heard(NamedTuple):
+    """What every member makes of one recording."""
+
+    recording: Recording
+    values: Floats  # (frames, classes, members)
+    times: Floats  # (frames + 1,)
+
+
+class _ScoredSet(NamedTuple):
+    # Those of the shared classes that occur in it.
+    classes: list[str]
+    recordings: list[_Heard]
 
 
 def ensemble(
     members: Sequence[Location],
-    reference: Location | Sequence[Location],
-    output: Location,
+    reference: Locations = (),
+    output: Location | None = None,
     *,
-    audio: Location | Sequence[Location] = (),
-    methods: Collection[Method] = METHODS,
-    threads: int | None = None,
-    label_column: str | None = None,
-    point_width: float | None = None,
-    annotator: str | None = None,
+    audio: Locations = (),
+    **options: Any,
 ) -> Ensemble:
-    """Learn a weight for each member on held-out sets, tune on them, and write a model folder.
+    """Join models into the model folder `output`. The options are those of `harken ensemble`.
 
-    Each set counts for the classes that occur in it. With no `methods`, the first member's post-processing is kept.
+    A class that one member has stays as it is there. For classes that several have, the members'
+    weights and the rules are fitted on each `reference`. With none, the members count equally.
     """
-    references, folders = (
-        [given] if isinstance(given, str | os.PathLike) else given for given in (reference, audio)
-    )
+    chosen = FittingOptions.of(options)
     if isinstance(members, str) or len(members) < 2:
         raise UsageError("an ensemble needs at least two models")
-    if not references or len(folders) not in (0, len(references)):
-        raise UsageError("give at least one --reference, and --audio for all of them or for none")
-    check_numbers(0.2, None, threads)
-    for method in methods:
-        check_choice("methods", method, Method)
-    target, options = Path(output), label_options(label_column, point_width, annotator)
-    check_vacant(target, overwrite=False)
-    places: Sequence[Path | None] = (
-        [Path(folder) for folder in folders] if folders else [None] * len(references)
-    )
-    sets = [
-        strongly_labelled(Path(source), place, options)
-        for source, place in zip(references, places, strict=True)
-    ]
-    detectors = [load(member, threads=threads) for member in members]
-    classes, leader = detectors[0].classes, finest(detector.description for detector in detectors)
-    for member, detector in zip(members, detectors, strict=True):
-        if odd := sorted(set(classes) ^ set(detector.classes)):
-            raise ModelError(
-                f"{member}: does not have the same classes as {members[0]}: {some_of(odd)}"
-            )
-    timing = detectors[leader].description.timing
+    if output is None:
+        raise UsageError("name a folder for the ensemble with `output=DIR`")
+    check_vacant(Path(output), chosen.overwrite)
+    sets = _read_sets(as_paths(reference), as_paths(audio), chosen)
+    runners = [load(member, **chosen.keywords(RunOptions)).runner for member in members]
+    descriptions = [runner.description for runner in runners]
+    classes = tuple(dict.fromkeys(label for each in descriptions for label in each.classes))
+    shared = [label for label in classes if sum(label in e.classes for e in descriptions) > 1]
 
-    stacks, inputs, targets = [], [], []
-    for recordings in sets:
-        annotated = sorted({label for recording in recordings for label in recording.classes})
-        scores = [
-            score_recordings(each.using(classes=annotated).unfiltered(), recordings, annotated)
-            for each in detectors
-        ]
-        stack = {
-            each.name: next(aligned([iter([own[each.name]]) for own in scores], leader))
-            for each in recordings
-        }
-        stacks.append((annotated, stack))
-        for recording in recordings:
-            values, _ = stack[recording.name]
-            inputs.append(values.reshape(-1, len(members)))
-            targets.append(
-                frame_targets(
-                    recording.events or (), annotated, len(values), timing.frame_seconds
-                ).ravel()
-            )
-    weights = fit_weights(np.concatenate(inputs), np.concatenate(targets))
+    scored = []
+    for source, recordings in sets.items():
+        recordings = references.respelt(recordings, classes)
+        useful = [label for label in references.classes_of(recordings) if label in shared]
+        if useful:
+            scored.append(_score_set(runners, recordings, useful, chosen))
+        else:
+            log.warning("%s: not used, as it has no class that several members have", source)
+    weights = _weights(scored, descriptions, shared)
 
-    postprocessing = detectors[0].description.postprocessing
-    rules: dict[str, Rule] = {}
-    for recordings, (annotated, stack) in zip(sets, stacks, strict=True) if methods else ():
-        blended = {
-            name: Scores(values @ weights, times, tuple(annotated))
-            for name, (values, times) in stack.items()
-        }
-        rules |= tuning.tune(
-            {each.name: each.events or () for each in recordings}, blended, methods=methods
-        ).rules
+    rules = _own_rules(descriptions)
+    tuned: dict[str, Rule] = {}
+    for each in scored if chosen.methods else ():
+        tuned |= _tuned_rules(each, descriptions, weights, rules, chosen)
     description = Description(
         classes=classes,
-        timing=timing,
-        members=tuple(weights.tolist()),
-        # Here the mask means that each member applies its own, if it has one.
-        postprocessing=postprocessing.model_copy(
-            update={"weak_mask": True, "classes": postprocessing.classes | rules}
-        ),
+        timing=descriptions[finest(descriptions)].timing,
+        members=weights,
+        postprocessing=rules.model_copy(update={"classes": rules.classes | tuned}),
+        bands={label: band for each in descriptions[::-1] for label, band in each.bands.items()},
         provenance={"members": [Path(member).name for member in members]},
     )
-    for member, detector, folder in zip(
-        members, detectors, member_folders(target, description), strict=True
-    ):
-        copy_model(model_folder(member), folder, detector.description)
-    description.write(target / DESCRIPTION_FILE)
-    return Ensemble(description.members, rules)
+    with nullcontext(Path(output)) as draft:  # SHIM
+        copies = member_folders(draft, description)
+        for member, copy, own in zip(members, copies, descriptions, strict=True):
+            copy_model(model_folder(member), copy, own)
+        description.write(draft / DESCRIPTION_FILE)
+    return Ensemble(weights, tuned, classes, tuple(shared))
+
+
+def _read_sets(
+    sources: Sequence[Path], folders: Sequence[Path], options: FittingOptions
+) -> dict[Path, list[Recording]]:
+    if len(folders) not in (0, len(sources)):
+        raise UsageError("give `audio=` for every `reference=`, or for none")
+    return {
+        source: references.read_timed(source, folders[index] if folders else None, options)
+        for index, source in enumerate(sources)
+    }
+
+
+def _score_set(
+    runners: Sequence[Runner],
+    recordings: Sequence[Recording],
+    classes: list[str],
+    options: FittingOptions,
+) -> _ScoredSet:
+    heard = []
+    for recording in tracked(recordings, "Detecting", len(recordings)):
+        mono = open_mono(recording.path, None, options.channel, options.salvage)
+        pieces = list(stacked_scores(runners, mono, classes, weak_mask=True))
+        values = np.concatenate([values for values, _ in pieces])
+        times = np.concatenate([pieces[0][1][:1], *(times[1:] for _, times in pieces)])
+        heard.append(_Heard(recording, values, times))
+    return _ScoredSet(classes, heard)
+
+
+def _weights(
+    sets: Sequence[_ScoredSet], members: Sequence[Description], shared: Sequence[str]
+) -> tuple[float, ...]:
+    """The members that share classes are weighed on those that all of them have."""
+    weights = np.full(len(members), 1 / len(members))
+    rivals = [index for index, member in enumerate(members) if set(member.classes) & set(shared)]
+    frame = members[finest(members)].timing.frame_seconds
+    inputs = []
+    targets = []
+    for classes, recordings in sets:
+        common = [all(label in members[index].classes for index in rivals) for label in classes]
+        for recording, values, times in recordings:
+            (events,) = references.events_of([recording], classes).values()
+            used = known_frames(events, recording.checked, classes, times) & common
+            inputs.append(values[used][:, rivals])
+            targets.append(frame_targets(events, classes, len(values), frame)[used])
+    if any(len(each) for each in targets):
+        fitted = fit_weights(np.concatenate(inputs), np.concatenate(targets))
+        weights[rivals] = fitted * weights[rivals].sum()
+    elif sets:
+        log.warning("the members count equally: not all of them have %s", some_of(sets[0].classes))
+    return tuple(weights.clip(0, 1).tolist())
+
+
+def _own_rules(members: Sequence[Description]) -> Postprocessing:
+    """Each class with the rule of the first member that has it."""
+    rules: dict[str, Rule] = {}
+    for member in members:
+        for label in member.classes:
+            rules.setdefault(label, member.postprocessing.rule(label))
+    default = members[0].postprocessing.default
+    others = {label: rule for label, rule in rules.items() if rule != default}
+    # Here the mask means that each member applies its own, if it has one.
+    return Postprocessing(weak_mask=True, default=default, classes=others)
+
+
+def _tuned_rules(
+    scored: _ScoredSet,
+    members: Sequence[Description],
+    weights: Sequence[float],
+    current: Postprocessing,
+    options: FittingOptions,
+) -> dict[str, Rule]:
+    by_class = class_weights(members, weights, scored.classes)
+    blended = {
+        recording.name: Scores((values * by_class).sum(axis=-1), times, tuple(scored.classes))
+        for recording, values, times in scored.recordings
+    }
+    recordings = [heard.recording for heard in scored.recordings]
+    return tuning.tune(
+        references.events_of(recordings, scored.classes),
+        blended,
+        methods=options.methods,
+        checked=references.checked_of(recordings),
+        current=current,
+    ).rules

@@ -4,49 +4,43 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harken.api import ensembles
-from harken.cli.options import LabelFlags
-from harken.postprocess.settings import METHODS
+from harken.api.evaluation.options import FittingOptions
+from harken.cli.options import FLAGS
 from harken.reporting.tables import print_rules, print_table
 
 
 def ensemble(
     *members: str,
-    reference: Annotated[list[Path], Parameter(alias="--validation")],
-    output: Path,
+    output: Annotated[Path, Parameter(alias="-o")],
+    reference: Annotated[list[Path] | None, Parameter(alias="--validation")] = None,
     audio: list[Path] | None = None,
     tune: Annotated[bool, Parameter(negative="--no-tune")] = True,
-    threads: int | None = None,
-    labels: LabelFlags | None = None,
+    options: Annotated[FittingOptions | None, FLAGS] = None,
 ) -> None:
-    """Join models into one, with a weight for each that is learned on held-out audio.
+    """Join models into one that has the classes of them all.
 
     Parameters
     ----------
     members
-        Two or more models with the same classes.
-    reference
-        A strongly or softly labelled set that no member was trained on. May be repeated.
+        Two or more named models or model folders.
     output
         The model folder to write.
+    reference
+        Labels with times, on audio that no member was trained on, to weigh members that have the
+        same classes. May be repeated. Without it, they count equally.
     audio
         The folder of each reference's recordings, if they are not beside it.
     tune
-        Tune filters and thresholds on the reference. Otherwise keep the first member's.
-    threads
-        The number of processor threads.
+        Tune the classes that several members have. Otherwise they keep the first member's rules.
     """
-    result = ensembles.ensemble(
-        members,
-        reference,
-        output,
-        audio=audio or (),
-        methods=METHODS if tune else (),
-        threads=threads,
-        **vars(labels or LabelFlags()),
-    )
-    print_table(
-        ["Member", "Weight"],
-        ([name, f"{weight:.3f}"] for name, weight in zip(members, result.weights, strict=True)),
-    )
+    keywords = (options or FittingOptions()).keywords()
+    if not tune:
+        keywords["methods"] = ()
+    result = ensembles.ensemble(members, reference or (), output, audio=audio or (), **keywords)
+    if result.shared:
+        weights = zip(members, result.weights, strict=True)
+        print_table(["Member", "Weight"], [[name, f"{weight:.3f}"] for name, weight in weights])
     if result.rules:
         print_rules(result.rules)
+    shared = len(result.shared) or "none"
+    print(f"{output} has {len(result.classes)} classes, {shared} of them from several members.")

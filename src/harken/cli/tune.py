@@ -4,8 +4,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harken.api import evaluation
-from harken.cli.options import LabelFlags, Names
-from harken.postprocess.settings import METHODS, Method
+from harken.api.evaluation.options import TuneOptions
+from harken.cli.options import FLAGS
 from harken.reporting.tables import print_tuning
 
 
@@ -13,44 +13,20 @@ def tune(
     *,
     model: str,
     reference: Annotated[Path, Parameter(alias="--validation")],
-    output: Path | None = None,
-    audio: Path | None = None,
-    classes: Names = None,
-    collar: float | None = None,
-    methods: Annotated[list[Method] | None, Parameter(consume_multiple=True)] = None,
-    threads: int | None = None,
-    labels: LabelFlags | None = None,
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    options: Annotated[TuneOptions | None, FLAGS] = None,
 ) -> None:
-    """Choose each class's filter or boxes and its threshold on labelled audio, and store them in the model.
+    """Choose each class's post-processing and threshold on labelled audio, and store them.
 
     Parameters
     ----------
     model
         A model folder, or a named model if --output is given.
     reference
-        A label file, or a folder with a label file beside each recording. Not what the model was trained on.
+        A label file, a folder with a label file beside each recording, or a reviewed set. It must
+        not be what the model was trained on.
     output
-        Write a tuned copy here, and leave the model as it is.
-    audio
-        The folder of the reference's recordings, if they are not beside it.
-    classes
-        Tune only these classes.
-    collar
-        Seconds by which an onset or offset may miss. 0.2 if left out, or less for short events.
-    methods
-        Try only these.
-    threads
-        The number of processor threads.
+        Write a tuned copy into this folder, and leave the model as it is.
     """
-    result = evaluation.tune(
-        model,
-        reference,
-        output=output,
-        audio=audio,
-        classes=classes,
-        collar=collar,
-        methods=methods or METHODS,
-        threads=threads,
-        **vars(labels or LabelFlags()),
-    )
-    print_tuning(result)
+    options = options or TuneOptions()
+    print_tuning(evaluation.tune(model, reference, output=output, **options.keywords()))

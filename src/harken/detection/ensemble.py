@@ -1,5 +1,6 @@
 """Ensembles: bringing members' scores onto one grid, blending them, and learning the weights."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -31,20 +32,14 @@ class EnsembleRunner:
 
     def scores(self, mono: Mono, classes: Sequence[str], weak_mask: bool) -> Iterator[Scores]:
         """With `weak_mask`, each member applies its own mask, if it has one."""
-        weights = self._class_weights(classes)  # (classes, members)
-        leader = finest(member.description for member in self.members)
-        # The leader sets the frames, so it runs even if none of its classes is wanted.
-        used = [
-            index
-            for index in range(len(self.members))
-            if index == leader or weights[:, index].any()
-        ]
-        streams = [
-            _scores_for_all(self.members[index], copy, classes, weak_mask)
-            for index, copy in zip(used, mono.copies(len(used)), strict=True)
-        ]
-        for stacked, times in aligned(streams, used.index(leader)):
-            blended = np.einsum("fcm,cm->fc", stacked, weights[:, used])
+        descriptions = [member.description for member in self.members]
+        weights = class_weights(descriptions, self.description.members, classes)
+        # The finest member sets the frames, so it runs even if none of its classes is wanted.
+        is_used = weights.any(axis=0)
+        is_used[finest(descriptions)] = True
+        members = list(itertools.compress(self.members, is_used))
+        for values, times in stacked_scores(members, mono, classes, weak_mask):
+            blended = np.einsum("fcm,cm->fc", values, weights[:, is_used])
             yield Scores(blended, times, tuple(classes))
 
     def embeddings(self, mono: Mono) -> Iterator[Embeddings]:
@@ -56,14 +51,38 @@ class EnsembleRunner:
             return EnsembleRunner(members, self.description)
         return EnsembleRunner(members, with_overlap(self.description, overlap))
 
-    def _class_weights(self, classes: Sequence[str]) -> Floats:
-        has_class = np.array(
-            [[label in member.description.classes for member in self.members] for label in classes]
-        )
-        weights = has_class * np.array(self.description.members)
-        # A member that lost all its weight on the shared classes still decides its own.
-        weights = np.where(weights.any(axis=1, keepdims=True), weights, has_class)
-        return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+def class_weights(
+    members: Sequence[Description], weights: Sequence[float], classes: Sequence[str]
+) -> Floats:
+    """(classes, members): the share of each member in each class's score."""
+    has_class = np.array([[label in member.classes for member in members] for label in classes])
+    shares = has_class * np.array(weights)
+    # A member that lost all its weight on the shared classes still decides its own.
+    shares = np.where(shares.any(axis=1, keepdims=True), shares, has_class)
+    return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def stacked_scores(
+    members: Sequence[Runner], mono: Mono, classes: Sequence[str], weak_mask: bool
+) -> Iterator[tuple[Floats, Floats]]:
+    """(frames, classes, members) scores and their edges, on the frames of the finest member.
+
+    Each other member gives the score of its own frame that holds the middle of such a frame.
+    """
+    leader = finest(member.description for member in members)
+    streams = [
+        _scores_for_all(member, copy, classes, weak_mask)
+        for member, copy in zip(members, mono.copies(len(members)), strict=True)
+    ]
+    followers = [_Follower(stream) for stream in streams]
+    for piece in streams[leader]:
+        middles = (piece.times[:-1] + piece.times[1:]) / 2
+        layers = [
+            piece.values if index == leader else follower.at(middles)
+            for index, follower in enumerate(followers)
+        ]
+        yield np.stack(layers, axis=-1), piece.times
 
 
 def _scores_for_all(
@@ -83,21 +102,6 @@ def _scores_for_all(
 def finest(members: Iterable[Description]) -> int:
     """The index of the member with the shortest frames."""
     return int(np.argmin([member.timing.frame_seconds for member in members]))
-
-
-def aligned(streams: Sequence[Iterator[Scores]], leader: int) -> Iterator[tuple[Floats, Floats]]:
-    """(frames, classes, members) scores and their edges, on the leader's frames.
-
-    Each other member gives the score of its own frame that holds the middle of the leader's.
-    """
-    followers = [_Follower(stream) for stream in streams]
-    for piece in streams[leader]:
-        middles = (piece.times[:-1] + piece.times[1:]) / 2
-        layers = [
-            piece.values if index == leader else follower.at(middles)
-            for index, follower in enumerate(followers)
-        ]
-        yield np.stack(layers, axis=-1), piece.times
 
 
 class _Follower:

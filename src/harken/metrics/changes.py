@@ -1,20 +1,35 @@
-"""Counts as a function of the threshold, held as the changes that they go through while it falls."""
+"""Counts at every threshold, held as the changes that they go through while the threshold falls."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from harken.compiling import compiled
 from harken.events import Floats, Integers
 
-HITS, FALSE_ALARMS = 0, 1
-_SORTED_AT_ONCE = 1 << 15
+Flags = NDArray[np.bool_]
+
+# The columns of `Changes.amounts`.
+HITS = 0
+FALSE_ALARMS = 1
+CROSS_TRIGGERS = 2
+COUNTS = 3
+
+# So many rows, of 32 bytes each, fit in a processor's second-level cache.
+_ROWS_PER_BUCKET = 1 << 15
+_FEWEST_BUCKETS = 64
+_MOST_BUCKETS = 512
+_SAMPLES_PER_BUCKET = 16
 
 
 class Curve(NamedTuple):
-    """Counts with every frame active whose score is at least `scores[i]`. Scores fall, from infinity."""
+    """Point `i` has the counts with every frame active whose score is at least `scores[i]`.
+
+    The scores fall, from infinity.
+    """
 
     scores: Floats
     hits: Floats
@@ -23,112 +38,139 @@ class Curve(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """Each row says: once the threshold is below this score, this clip's counts are so much higher."""
+    """Each row says: once the threshold is below this score, this clip's counts rise by so much."""
 
-    scores: Floats
-    amounts: Floats  # (changes, 3): hits, false alarms, cross-triggers
-    clips: Integers
+    scores: Floats  # (changes,)
+    amounts: Floats  # (changes, COUNTS)
+    clips: Integers  # (changes,)
 
-    def only(self, clips: NDArray[np.bool_]) -> "Changes":
+    @staticmethod
+    def join(parts: Sequence["Changes"]) -> "Changes":
+        return Changes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+    def only(self, clips: Flags) -> "Changes":
+        """The changes in the flagged clips."""
         if clips.all():
             return self
         kept = np.flatnonzero(clips[self.clips])
         return Changes(self.scores[kept], self.amounts.take(kept, axis=0), self.clips[kept])
 
     def at(self, threshold: float) -> Floats:
+        """The counts at one threshold."""
         return self.amounts[self.scores > threshold].sum(axis=0)
 
     def curve(self, most_false_alarms: float = np.inf) -> Curve:
-        """Equal scores switch on together, across clips too. Points with more false alarms may be left out."""
-        scores, amounts, bounds = self.scores, self.amounts, np.array([0, len(self.scores)])
-        if len(scores) > 2 * _SORTED_AT_ONCE:
-            # One sort of it all would wait on memory. Dealt into ranges first, each sort stays in the cache.
-            ranges = int(np.clip(len(scores) // _SORTED_AT_ONCE, 64, 512))
-            sample = np.sort(scores[:: len(scores) // (16 * ranges)])
-            scores, amounts = np.empty_like(scores), np.empty_like(amounts)
-            bounds = _deal(
-                self.scores,
-                self.amounts,
-                np.unique(sample[16::16]),
-                most_false_alarms,
-                scores,
-                amounts,
-            )
-        rows = np.empty((4, bounds[-1] + 1))
-        rows[:, 0], count = (np.inf, 0, 0, 0), 1
+        """The counts at each distinct score. Points with more false alarms may be left out."""
+        scores, amounts, bounds = self._in_buckets(most_false_alarms)
+        points = np.empty((1 + COUNTS, len(scores) + 1))
+        points[:, 0] = (np.inf, 0, 0, 0)
+        length = 1
         for start, stop in reversed(list(itertools.pairwise(bounds))):
-            count = _accumulate(
-                scores[start:stop], amounts[start:stop], np.argsort(scores[start:stop]), rows, count
-            )
-        return Curve(*rows[:, :count])
+            rising = np.argsort(scores[start:stop])
+            length = _extend_curve(points, length, scores[start:stop], amounts[start:stop], rising)
+        return Curve(*points[:, :length])
 
     def by_clip(self, levels: Floats, clips: int) -> Floats:
-        """(clips, levels, 3): each clip's counts with scores of at least each of the falling levels active."""
+        """(clips, levels, COUNTS): the counts where scores of at least each level are active.
+
+        The levels must fall.
+        """
         active = np.flatnonzero(self.scores >= levels[-1])
-        cells = self.clips[active] * len(levels) + np.searchsorted(-levels, -self.scores[active])
+        first_level = np.searchsorted(-levels, -self.scores[active])
+        cells = self.clips[active] * len(levels) + first_level
         sums = [
             np.bincount(cells, amounts, clips * len(levels))
             for amounts in self.amounts.take(active, axis=0).T
         ]
-        return (
-            np.stack(sums, axis=-1, dtype=np.float32).reshape(clips, len(levels), 3).cumsum(axis=1)
-        )
+        steps = np.stack(sums, axis=-1, dtype=np.float32).reshape(clips, len(levels), COUNTS)
+        return steps.cumsum(axis=1)
+
+    def _in_buckets(self, most_false_alarms: float) -> tuple[Floats, Floats, Integers]:
+        """The scores and amounts, grouped into rising ranges of scores, and the groups' bounds.
+
+        One sort of all rows would wait on memory, while each bucket's sort stays in the cache. A
+        bucket in which the false alarms cannot come down to the limit is summed into one row.
+        """
+        if len(self.scores) <= 2 * _ROWS_PER_BUCKET:
+            return self.scores, self.amounts, np.array([0, len(self.scores)])
+        count = np.clip(len(self.scores) // _ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS)
+        sample = np.sort(self.scores[:: len(self.scores) // (_SAMPLES_PER_BUCKET * count)])
+        splitters = np.unique(sample[_SAMPLES_PER_BUCKET::_SAMPLES_PER_BUCKET])
+
+        buckets = np.empty(len(self.scores), np.int16)
+        totals = np.zeros((3, len(splitters) + 1))
+        _assign_buckets(self.scores, self.amounts, splitters, buckets, totals)
+        sizes, net_change, all_falls = totals
+        false_alarms_before = net_change.sum() - net_change.cumsum()
+        summed = (false_alarms_before + all_falls > most_false_alarms) & (sizes > 0)
+        bounds = np.append(0, np.where(summed, 1, sizes).cumsum()).astype(np.int64)
+
+        scores = np.empty(bounds[-1])
+        amounts = np.zeros((bounds[-1], COUNTS))
+        _fill_buckets(self.scores, self.amounts, buckets, summed, bounds.copy(), scores, amounts)
+        return scores, amounts, bounds
 
 
-@njit(cache=True, nogil=True, inline="always")
-def first_above(values: Floats | Integers, low: int, high: int, limit: float) -> int:
-    """The first index in [low, high) whose sorted value is above the limit, or `high`."""
+@compiled
+def first_above(values: Floats, low: int, high: int, limit: float) -> int:
+    """The first index in [low, high) whose sorted value is above the limit, or else `high`."""
     size = high - low
-    while size > 1:  # Written so that it compiles without branches.
+    while size > 1:  # A binary search that compiles without branches.
         half = size >> 1
         low += half * (values[low + half - 1] <= limit)
         size -= half
-    return low + (size > 0 and values[low] <= limit)
+    if size > 0:
+        low += values[low] <= limit
+    return low
 
 
-@njit(cache=True, nogil=True)
-def _deal(
+@compiled
+def _assign_buckets(
+    scores: Floats, amounts: Floats, splitters: Floats, buckets: Integers, totals: Floats
+) -> None:
+    """Note each row's bucket. Total each bucket's rows, false alarms, and falls in false alarms."""
+    first = np.int64(0)  # Given a plain 0, Numba would compile the search once more.
+    for row in range(len(scores)):
+        bucket = first_above(splitters, first, len(splitters), scores[row])
+        buckets[row] = bucket
+        totals[0, bucket] += 1
+        totals[1, bucket] += amounts[row, FALSE_ALARMS]
+        totals[2, bucket] += min(0.0, amounts[row, FALSE_ALARMS])
+
+
+@compiled
+def _fill_buckets(
     scores: Floats,
     amounts: Floats,
-    splitters: Floats,
-    most_false: float,
-    dealt_scores: Floats,
-    dealt_amounts: Floats,
-) -> Integers:
-    """Copy the rows, grouped by the range between splitters that they fall in, and return the groups' bounds.
-
-    A range in which the false alarms cannot come down to `most_false` is summed into one row.
-    """
-    homes, sizes = np.empty(len(scores), np.int16), np.zeros(len(splitters) + 1, np.int64)
-    net, falls = np.zeros(len(sizes)), np.zeros(len(sizes))
-    for row, score in enumerate(scores):
-        homes[row] = home = first_above(splitters, 0, len(splitters), score)
-        sizes[home] += 1
-        net[home] += amounts[row, FALSE_ALARMS]
-        falls[home] += min(0.0, amounts[row, FALSE_ALARMS])
-    summed = (net.sum() - net.cumsum() + falls > most_false) & (sizes > 0)
-    bounds = np.zeros(len(sizes) + 1, np.int64)
-    bounds[1:] = np.where(summed, 1, sizes).cumsum()
-    dealt_amounts[: bounds[-1]] = 0
-    free = bounds.copy()
-    for row in range(len(homes)):
-        home = homes[row]
-        dealt_scores[free[home]] = scores[row]
-        for kind in range(3):
-            dealt_amounts[free[home], kind] += amounts[row, kind]
-        free[home] += not summed[home]
-    return bounds
+    buckets: Integers,
+    summed: Flags,
+    next_free: Integers,
+    new_scores: Floats,
+    new_amounts: Floats,
+) -> None:
+    for row in range(len(scores)):
+        bucket = buckets[row]
+        new_row = next_free[bucket]
+        new_scores[new_row] = scores[row]
+        for count in range(COUNTS):
+            new_amounts[new_row, count] += amounts[row, count]
+        if not summed[bucket]:
+            next_free[bucket] += 1
 
 
-@njit(cache=True, nogil=True)
-def _accumulate(scores: Floats, amounts: Floats, rising: Integers, rows: Floats, count: int) -> int:
-    """Extend the curve in the first `count` columns of `rows` by lower scores, and return its new length."""
-    for row in rising[::-1]:
-        if scores[row] == -np.inf:
+@compiled
+def _extend_curve(
+    points: Floats, length: int, scores: Floats, amounts: Floats, rising: Integers
+) -> int:
+    """Add lower scores to the curve in the first `length` columns, and return its new length."""
+    for position in range(len(rising) - 1, -1, -1):
+        row = rising[position]
+        if scores[row] == -np.inf:  # Such a frame is never active.
             break
-        before = count - 1
-        count += scores[row] < rows[0, before]
-        rows[0, count - 1] = scores[row]
-        for kind in range(3):
-            rows[kind + 1, count - 1] = rows[kind + 1, before] + amounts[row, kind]
-    return count
+        previous = length - 1
+        # Equal scores switch on together, so they share a point.
+        length += scores[row] < points[0, previous]
+        points[0, length - 1] = scores[row]
+        for count in range(COUNTS):
+            points[1 + count, length - 1] = points[1 + count, previous] + amounts[row, count]
+    return length

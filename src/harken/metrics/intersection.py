@@ -1,14 +1,27 @@
-"""Intersection-based counts (Bilen et al., ICASSP 2020) at every threshold, in near-linear time."""
+"""Intersection-based counts (Bilen et al., ICASSP 2020) at every threshold, in near-linear time.
+
+A detection is accepted if enough of it lies on references of its class, and is a false alarm
+otherwise. A reference is a hit if accepted detections cover enough of it. A false alarm is also a
+cross-trigger on each other class whose references cover enough of it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from harken.compiling import compiled
 from harken.events import Floats, Integers
-from harken.metrics.changes import Changes, first_above
-from harken.metrics.reference import Reference
-from harken.metrics.runs import Frames, Runs
+from harken.metrics.changes import (
+    COUNTS,
+    CROSS_TRIGGERS,
+    FALSE_ALARMS,
+    HITS,
+    Changes,
+    Flags,
+    first_above,
+)
+from harken.metrics.reference import PackedEvents
+from harken.metrics.runs import NO_RUN, Runs
 
 
 class Criteria(NamedTuple):
@@ -17,182 +30,224 @@ class Criteria(NamedTuple):
     detection: float
     reference: float
     cross_trigger: float = np.inf
-    # Count as psds_eval does: without rounding, and with no false positive past a clip's end.
-    as_psds_eval: bool = False
+    # sed_scores_eval rounds to microseconds before it compares, and psds_eval does not. Unrounded
+    # counting takes time for each distinct score, so it is for few thresholds only.
+    rounded: bool = True
+
+
+class _Parts(NamedTuple):
+    """Each row is an accepted run that covers some seconds of a reference event, but not all."""
+
+    runs: Integers
+    events: Integers
+    seconds: Floats
 
 
 def intersection_changes(
-    runs: Runs, reference: Reference, column: int, criteria: Criteria
+    runs: Runs, can_be_false: Flags, reference: PackedEvents, column: int, criteria: Criteria
 ) -> Changes:
-    """One class's counts. Each cross-trigger counts as 1 / the seconds of the class that it falls on."""
-    # Room for every run, and for each of its two ends to come and go. Pages that stay unused cost nothing.
-    scores, amounts = np.empty(5 * len(runs.births)), np.empty((5 * len(runs.births), 3))
-    counts = _changes(runs, reference, column, criteria, scores, amounts)
-    return Changes(
-        scores[: counts.sum()], amounts[: counts.sum()], np.repeat(np.arange(len(counts)), counts)
-    )
+    """One class's counts. Only the runs that are flagged can be false alarms.
+
+    Each cross-trigger counts as 1 / the seconds of the class that it falls on.
+    """
+    # Pages that stay unused cost nothing. A run can cover a part of an event at each of its ends.
+    size = len(runs.births)
+    parts = _Parts(*np.empty((2, 2 * size), np.int64), np.empty(2 * size))
+    amounts = np.zeros((size, COUNTS))
+    part_count = _judge_runs(runs, can_be_false, reference, column, criteria, amounts, parts)
+    parts = _Parts(*(values[:part_count] for values in parts))
+
+    whole = Changes(np.empty(size), amounts, np.empty(size, np.int64))
+    count = _drop_unchanged(runs, whole)
+    whole = Changes(*(values[:count] for values in whole))
+    follow = _hits_by_running_sum if criteria.rounded else _hits_at_each_level
+    return Changes.join([whole, follow(runs, parts, reference, criteria)])
 
 
-def swept_changes(frames: Frames, reference: Reference, column: int, criteria: Criteria) -> Changes:
-    """The same straight from scores, without ever holding all their runs."""
-    room = 5 * int(frames.starts[-1])
-    scores, amounts, counts, done = np.empty(room), np.empty((room, 3)), [], 0
-    for first, runs in frames.runs_in_parts(column):
-        part = reference._replace(
-            clip_starts=reference.clip_starts[first:], durations=reference.durations[first:]
-        )
-        counts.append(_changes(runs, part, column, criteria, scores[done:], amounts[done:]))
-        done += counts[-1].sum()
-    return Changes(
-        scores[:done],
-        amounts[:done],
-        np.repeat(np.arange(len(reference.durations)), np.concatenate(counts)),
-    )
+def _hits_by_running_sum(
+    runs: Runs, parts: _Parts, reference: PackedEvents, criteria: Criteria
+) -> Changes:
+    """Where events that are covered in part become hits, and cease to be."""
+    scores = np.concatenate([runs.births[parts.runs], runs.deaths[parts.runs]])
+    events = np.tile(parts.events, 2)
+    seconds = np.concatenate([parts.seconds, -parts.seconds])
+    falling = np.argsort(-scores)
+    gains = np.zeros(len(scores))
+    _follow_coverage(falling, scores, events, seconds, reference, criteria.reference, gains)
+    rows = np.flatnonzero(gains)
+    return _hit_changes(scores[rows], gains[rows], reference.clips[events[rows]])
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _enough(overlap: float, length: float, criterion: float, unrounded: bool) -> bool:
-    if unrounded:
-        return overlap / length >= criterion
-    return np.rint(overlap * 1e6) >= np.rint(criterion * length * 1e6)
+def _hits_at_each_level(
+    runs: Runs, parts: _Parts, reference: PackedEvents, criteria: Criteria
+) -> Changes:
+    """The same without rounding, where the last digit of a running sum could decide a tie."""
+    births = runs.births[parts.runs]
+    deaths = runs.deaths[parts.runs]
+    levels = np.unique([births, deaths])[::-1]
+    events, event_rows = np.unique(parts.events, return_inverse=True)
+    lengths = reference.offsets[events] - reference.onsets[events]
+    is_hit = np.zeros((len(levels) + 1, len(events)))
+    for row, level in enumerate(levels, start=1):
+        alive = (deaths < level) & (level <= births)
+        covered = np.bincount(event_rows[alive], parts.seconds[alive], len(events))
+        is_hit[row] = covered / lengths >= criteria.reference
+    gains = np.diff(is_hit, axis=0)  # (levels, events)
+    rows, columns = np.nonzero(gains)
+    return _hit_changes(levels[rows], gains[rows, columns], reference.clips[events[columns]])
 
 
-@njit(cache=True, nogil=True, inline="always")
+def _hit_changes(scores: Floats, gains: Floats, clips: Integers) -> Changes:
+    amounts = np.zeros((len(gains), COUNTS))
+    amounts[:, HITS] = gains
+    return Changes(scores, amounts, clips)
+
+
+@compiled
+def _covers(overlap: float, length: float, share: float, rounded: bool) -> bool:
+    if rounded:
+        return np.rint(overlap * 1e6) >= np.rint(share * length * 1e6)
+    return overlap / length >= share
+
+
+@compiled
 def _overlap(
     onsets: Floats,
     offsets: Floats,
-    elapsed: Floats,
+    seconds_before: Floats,
     low: int,
     high: int,
     onset: float,
     offset: float,
 ) -> tuple[float, int, int]:
-    """A span's overlap with the events in [low, high), and the first and last of them that it meets."""
+    """A span's overlap with the events in [low, high), and the first and last that it meets."""
     first = first_above(offsets, low, high, onset)
     if first == high or onsets[first] >= offset:
         return 0.0, first, first - 1
     last = first_above(onsets, first, high, offset) - 1
-    total = min(offset, offsets[first]) - max(onset, onsets[first])
+    seconds = min(offset, offsets[first]) - max(onset, onsets[first])
     if last > first:
-        total += elapsed[last] - elapsed[first + 1] + (min(offset, offsets[last]) - onsets[last])
-    return total, first, last
+        between = seconds_before[last] - seconds_before[first + 1]
+        seconds += between + (min(offset, offsets[last]) - onsets[last])
+    return seconds, first, last
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _own_events(reference: Reference, clip: int, column: int) -> tuple[int, int]:
-    """The range of one class's reference events in one clip."""
+@compiled
+def _own_events(reference: PackedEvents, clip: int, column: int) -> tuple[int, int]:
+    """The range of one class's events in one clip."""
     for group in range(reference.clip_starts[clip], reference.clip_starts[clip + 1]):
         if reference.group_classes[group] == column:
             return reference.group_starts[group], reference.group_starts[group + 1]
     return 0, 0
 
 
-@njit(cache=True, nogil=True)
-def _changes(
+@compiled
+def _judge_runs(
     runs: Runs,
-    reference: Reference,
+    can_be_false: Flags,
+    reference: PackedEvents,
     column: int,
     criteria: Criteria,
-    scores: Floats,
-    changes: Floats,
-) -> Integers:
-    """Fill in the scores at which the counts change and by how much, and return how many changes each clip has."""
-    onsets, offsets, elapsed = reference.onsets, reference.offsets, reference.elapsed
-    run_onsets, run_offsets, births, deaths, parents, clip_starts = runs
-    most = np.diff(clip_starts).max()
-    net, partial = np.empty((most, 3)), np.empty((4 * most, 3))
-    count, counts = 0, np.zeros(len(clip_starts) - 1, np.int64)
-    for clip in range(len(clip_starts) - 1):
-        start, stop = clip_starts[clip], clip_starts[clip + 1]
-        if start == stop:
-            continue
-        low, high = _own_events(reference, clip, column)
-        net[: stop - start] = 0
-        partials, counts[clip] = 0, -count
-        for run in range(start, stop):
-            onset, offset = run_onsets[run], run_offsets[run]
-            overlap, first, last = _overlap(onsets, offsets, elapsed, low, high, onset, offset)
-            hits = false = crossed = 0.0
-            if _enough(overlap, offset - onset, criteria.detection, criteria.as_psds_eval):
-                # A reference wholly inside the run is a hit. Only the two at its ends can depend on other runs.
-                hits = last - first + 1
-                for event in range(first, last + 1, max(1, last - first)):
-                    if onsets[event] < onset or offsets[event] > offset:
-                        hits -= 1
-                        covered = min(offset, offsets[event]) - max(onset, onsets[event])
-                        partial[partials] = float(event), births[run], covered
-                        partial[partials + 1] = float(event), deaths[run], -covered
-                        partials += 2
-            elif not criteria.as_psds_eval or onset < reference.durations[clip]:
-                false = 1.0
-                if criteria.cross_trigger <= 1:
-                    for group in range(
-                        reference.clip_starts[clip], reference.clip_starts[clip + 1]
-                    ):
-                        other, begin, end = (
-                            reference.group_classes[group],
-                            reference.group_starts[group],
-                            reference.group_starts[group + 1],
-                        )
-                        if other != column:
-                            overlap = _overlap(onsets, offsets, elapsed, begin, end, onset, offset)[
-                                0
-                            ]
-                            if _enough(
-                                overlap,
-                                offset - onset,
-                                criteria.cross_trigger,
-                                criteria.as_psds_eval,
-                            ):
-                                crossed += 1 / reference.class_seconds[other]
-            # A run's death is its parent's birth, so the two are netted, and most changes cancel.
-            for kind, amount in enumerate((hits, false, crossed)):
-                net[run - start, kind] += amount
-                if parents[run] >= 0:
-                    net[parents[run] - start, kind] -= amount
-        for run in range(stop - start):
-            if net[run, 0] or net[run, 1] or net[run, 2]:
-                scores[count] = births[start + run]
-                for kind in range(3):
-                    changes[count, kind] = net[run, kind]
-                count += 1
-        if partials:
-            count = _partial_hits(partial[:partials], reference, criteria, scores, changes, count)
-        counts[clip] += count
-    return counts
-
-
-@njit(cache=True, nogil=True)
-def _partial_hits(
-    partial: Floats,
-    reference: Reference,
-    criteria: Criteria,
-    scores: Floats,
-    changes: Floats,
-    count: int,
+    amounts: Floats,
+    parts: _Parts,
 ) -> int:
-    """Follow each reference's coverage down the (event, score, seconds) rows, noting where it passes or fails."""
-    order = np.argsort(-partial[:, 1], kind="mergesort")
-    order = order[np.argsort(partial[:, 0][order], kind="mergesort")]
-    covered, hit, first = 0.0, False, 0
-    for position, row in enumerate(order):
-        event, score = int(partial[row, 0]), partial[row, 1]
-        covered += partial[row, 2]
-        following = order[position + 1] if position + 1 < len(order) else -1
-        same_event = following >= 0 and partial[following, 0] == event
-        if score > -np.inf and not (same_event and partial[following, 1] == score):
-            length = reference.offsets[event] - reference.onsets[event]
-            if criteria.as_psds_eval:
-                # Unrounded, a running sum's last digit could decide a tie. With 50 thresholds, adding anew is cheap.
-                covered = 0.0
-                for born in order[first : position + 1]:
-                    if born % 2 == 0 and partial[born + 1, 1] < score:
-                        covered += partial[born, 2]
-            if _enough(covered, length, criteria.reference, criteria.as_psds_eval) != hit:
-                hit = not hit
-                scores[count] = score
-                changes[count] = 1.0 if hit else -1.0, 0.0, 0.0
-                count += 1
-        if not same_event:
-            covered, hit, first = 0.0, False, position + 1
-    return count
+    """Add up what each run's birth does to the counts. List the parts, and return their number."""
+    # Arrays are taken out of their tuples first, or Numba counts references in the inner loop.
+    run_onsets, run_offsets, _, _, parents, clips = runs
+    onsets, offsets, before, _, _, group_starts, group_classes, clip_starts, seconds = reference
+    part_runs, part_events, part_seconds = parts
+    part_count = 0
+    low = high = 0
+    for run in range(len(clips)):
+        clip = clips[run]
+        if run == 0 or clip != clips[run - 1]:
+            low, high = _own_events(reference, clip, column)
+        onset = run_onsets[run]
+        offset = run_offsets[run]
+        length = offset - onset
+        hits = false_alarms = cross_triggers = 0.0
+        overlap, first, last = _overlap(onsets, offsets, before, low, high, onset, offset)
+
+        if _covers(overlap, length, criteria.detection, criteria.rounded):
+            # An event wholly inside the run is a hit. Only those at its ends depend on other runs.
+            hits = last - first + 1
+            for event in range(first, last + 1, max(1, last - first)):
+                if onsets[event] < onset or offsets[event] > offset:
+                    hits -= 1
+                    part_runs[part_count] = run
+                    part_events[part_count] = event
+                    covered = min(offset, offsets[event]) - max(onset, onsets[event])
+                    part_seconds[part_count] = covered
+                    part_count += 1
+        elif can_be_false[run]:
+            false_alarms = 1.0
+            if criteria.cross_trigger <= 1:
+                for group in range(clip_starts[clip], clip_starts[clip + 1]):
+                    other = group_classes[group]
+                    if other == column:
+                        continue
+                    start = group_starts[group]
+                    stop = group_starts[group + 1]
+                    overlap = _overlap(onsets, offsets, before, start, stop, onset, offset)[0]
+                    if _covers(overlap, length, criteria.cross_trigger, criteria.rounded):
+                        cross_triggers += 1 / seconds[other]
+
+        amounts[run, HITS] += hits
+        amounts[run, FALSE_ALARMS] += false_alarms
+        amounts[run, CROSS_TRIGGERS] += cross_triggers
+        # A run dies at its parent's birth. Netted there, most changes cancel.
+        parent = parents[run]
+        if parent != NO_RUN:
+            amounts[parent, HITS] -= hits
+            amounts[parent, FALSE_ALARMS] -= false_alarms
+            amounts[parent, CROSS_TRIGGERS] -= cross_triggers
+    return part_count
+
+
+@compiled
+def _drop_unchanged(runs: Runs, changes: Changes) -> int:
+    """Move the rows of `amounts` that change something to the front, and return their number."""
+    births = runs.births
+    run_clips = runs.clips
+    scores, amounts, clips = changes
+    kept = 0
+    for run in range(len(births)):
+        scores[kept] = births[run]
+        clips[kept] = run_clips[run]
+        changed = False
+        for count in range(COUNTS):
+            amounts[kept, count] = amounts[run, count]
+            changed |= amounts[run, count] != 0
+        kept += changed
+    return kept
+
+
+@compiled
+def _follow_coverage(
+    falling: Integers,
+    scores: Floats,
+    events: Integers,
+    seconds: Floats,
+    reference: PackedEvents,
+    share: float,
+    gains: Floats,
+) -> None:
+    """Go down the scores, and mark the rows at which an event becomes a hit (1) or a miss (-1)."""
+    onsets = reference.onsets
+    offsets = reference.offsets
+    covered = np.zeros(len(onsets))
+    was_hit = np.zeros(len(onsets))
+    start = 0
+    while start < len(falling) and scores[falling[start]] > -np.inf:
+        # All that happens at one score is applied before any event is judged.
+        stop = start
+        while stop < len(falling) and scores[falling[stop]] == scores[falling[start]]:
+            covered[events[falling[stop]]] += seconds[falling[stop]]
+            stop += 1
+        for position in range(start, stop):
+            row = falling[position]
+            event = events[row]
+            is_hit = _covers(covered[event], offsets[event] - onsets[event], share, True)
+            gains[row] = is_hit - was_hit[event]
+            was_hit[event] = is_hit
+        start = stop

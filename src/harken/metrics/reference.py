@@ -1,82 +1,108 @@
-"""Reference events, packed into arrays for the compiled sweeps."""
+"""Events as the metrics count them, packed into arrays for the compiled sweeps."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from harken.events import Event, Floats, Integers
 
+# A soft label counts as present above this confidence, as in the DCASE 2024 recipe.
+PRESENT_ABOVE = 0.5
+# An offset that was computed as onset + duration can pass the next onset by a rounding error.
+_ROUNDING_SECONDS = 1e-6
 
-class Reference(NamedTuple):
+
+class PackedEvents(NamedTuple):
     """Events ordered by clip, class and onset. A group is the events of one class in one clip."""
 
-    onsets: Floats
-    offsets: Floats
-    # Seconds of its group before each event.
-    elapsed: Floats
-    event_clips: Integers
-    event_classes: Integers
+    onsets: Floats  # (events,)
+    offsets: Floats  # (events,)
+    seconds_before: Floats  # (events,), the summed length of the earlier events of its group
+    clips: Integers  # (events,)
+    classes: Integers  # (events,)
     group_starts: Integers  # (groups + 1,), into the events
-    group_classes: Integers
+    group_classes: Integers  # (groups,)
     clip_starts: Integers  # (clips + 1,), into the groups
-    durations: Floats  # (clips,)
-    class_seconds: Floats
+    class_seconds: Floats  # (classes,), the summed length of each class's events
+
+    def of_class(self, column: int) -> Integers:
+        """The indices of one class's events."""
+        return np.flatnonzero(self.classes == column)
+
+    def count_by_clip(self, column: int) -> Integers:
+        """How many events of one class each clip has."""
+        return np.bincount(self.clips[self.classes == column], minlength=len(self.clip_starts) - 1)
 
 
 def merge_events(events: Iterable[Event], touching: bool = True) -> list[Event]:
-    """Join the events of a class that overlap, or also touch. The result is ordered by class and onset."""
+    """Join the events of a class that overlap, or also touch. They come by class and onset."""
     merged: list[Event] = []
     for event in sorted(events, key=lambda event: (event.label, event.onset)):
-        last = merged[-1] if merged else None
-        if (
-            last
-            and last.label == event.label
-            and (event.onset < last.offset or (touching and event.onset == last.offset))
-        ):
-            merged[-1] = Event(
-                last.label,
-                last.onset,
-                max(last.offset, event.offset),
-                max(last.confidence, event.confidence),
-            )
+        if merged and _continues(merged[-1], event, touching):
+            last = merged[-1]
+            offset = max(last.offset, event.offset)
+            confidence = max(last.confidence, event.confidence)
+            merged[-1] = replace(last, offset=offset, confidence=confidence)
         else:
             merged.append(event)
     return merged
 
 
-def pack(
-    clips: Sequence[Iterable[Event]], durations: Sequence[float], classes: Sequence[str]
-) -> Reference:
-    """Pack events that are already merged. Those of other classes are left out."""
+def _continues(earlier: Event, later: Event, touching: bool) -> bool:
+    if earlier.label != later.label:
+        return False
+    if touching:
+        return later.onset <= earlier.offset
+    return later.onset < earlier.offset - _ROUNDING_SECONDS
+
+
+def separate_sounds(labels: Sequence[Event]) -> list[Event]:
+    """One recording's reference as event F1 counts it. Labels that only touch stay two sounds.
+
+    Soft labels are the exception: they rate a grid of segments, so those that touch are one sound.
+    """
+    soft = any(event.confidence < 1 for event in labels)
+    present = [event for event in labels if event.confidence > PRESENT_ABOVE]
+    return merge_events(present, touching=soft)
+
+
+def pack(clips: Sequence[Iterable[Event]], classes: Sequence[str]) -> PackedEvents:
+    """Pack what `merge_events` gave for each clip. Events of other classes are left out."""
     columns = {label: column for column, label in enumerate(classes)}
-    spans: list[tuple[float, float, float]] = []
-    group_starts, group_classes, clip_starts = [0], [], [0]
+    rows = []
+    group_starts = []
+    group_classes = []
+    clip_starts = [0]
     for events in clips:
-        groups: dict[int, list[Event]] = defaultdict(list)
+        label = None
         for event in events:
-            if event.label in columns:
-                groups[columns[event.label]].append(event)
-        for column, group in groups.items():
-            elapsed = 0.0
-            for event in group:
-                spans.append((event.onset, event.offset, elapsed))
-                elapsed += event.offset - event.onset
-            group_starts.append(len(spans))
-            group_classes.append(column)
+            if event.label not in columns:
+                continue
+            if event.label != label:
+                label = event.label
+                seconds_before = 0.0
+                group_starts.append(len(rows))
+                group_classes.append(columns[label])
+            rows.append((event.onset, event.offset, seconds_before))
+            seconds_before += event.offset - event.onset
         clip_starts.append(len(group_classes))
-    onsets, offsets, before = np.array(spans, np.float64).reshape(-1, 3).T.copy()
-    event_classes = np.repeat(np.array(group_classes, np.int64), np.diff(group_starts))
-    return Reference(
-        onsets,
-        offsets,
-        before,
-        np.repeat(np.repeat(np.arange(len(clips)), np.diff(clip_starts)), np.diff(group_starts)),
-        event_classes,
-        np.array(group_starts, np.int64),
-        np.array(group_classes, np.int64),
-        np.array(clip_starts, np.int64),
-        np.array(durations, np.float64),
-        np.bincount(event_classes, offsets - onsets, minlength=len(classes)).astype(np.float64),
+    group_starts.append(len(rows))
+
+    onsets, offsets, before = np.array(rows, np.float64).reshape(-1, 3).T.copy()
+    group_sizes = np.diff(group_starts)
+    group_clips = np.repeat(np.arange(len(clips)), np.diff(clip_starts))
+    event_classes = np.repeat(np.array(group_classes, np.int64), group_sizes)
+    class_seconds = np.bincount(event_classes, offsets - onsets, minlength=len(classes))
+    return PackedEvents(
+        onsets=onsets,
+        offsets=offsets,
+        seconds_before=before,
+        clips=np.repeat(group_clips, group_sizes),
+        classes=event_classes,
+        group_starts=np.array(group_starts, np.int64),
+        group_classes=np.array(group_classes, np.int64),
+        clip_starts=np.array(clip_starts, np.int64),
+        class_seconds=class_seconds.astype(np.float64),
     )

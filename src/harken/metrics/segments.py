@@ -1,41 +1,64 @@
 """Segment-based counts: which classes are active in each second."""
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
+from harken.compiling import compiled
 from harken.events import Floats, Integers
-from harken.metrics.changes import Changes, Curve
+from harken.metrics.changes import COUNTS, FALSE_ALARMS, HITS, Changes, Curve, Flags
+from harken.metrics.partial import Known
 from harken.metrics.runs import Frames
 
 
 class Segments:
-    """The one-second segments of all recordings, end to end. A clip is a recording, or a chunk of one."""
+    """The one-second segments of all recordings, end to end.
+
+    A clip is a recording, or a chunk of one that starts `clip_offsets` seconds into it.
+    """
 
     def __init__(self, recording_of: Integers, clip_offsets: Integers, lengths: Integers) -> None:
-        bounds = np.cumsum(np.append(0, lengths))
+        bounds = np.cumsum(np.append(0, lengths))  # (recordings + 1,)
         self.count = int(bounds[-1])
-        self._firsts, self._limits = bounds[recording_of] + clip_offsets, bounds[recording_of + 1]
-        self._clips = np.repeat(np.unique(recording_of, return_index=True)[1], lengths)
+        # For each clip: its first segment, and the end of its recording's segments.
+        self._firsts = bounds[recording_of] + clip_offsets
+        self._limits = bounds[recording_of + 1]
+        # A segment is counted with the first clip of its recording.
+        first_clips = np.unique(recording_of, return_index=True)[1]
+        self.clips = np.repeat(first_clips, lengths)
 
-    def marked(self, clips: Integers, onsets: Floats, offsets: Floats) -> NDArray[np.bool_]:
-        """The segments that any of these events reaches into."""
-        edges = [
-            np.minimum(self._firsts[clips] + times.astype(np.int64), self._limits[clips])
-            for times in (np.floor(onsets), np.ceil(offsets))
-        ]
-        opened, closed = (np.bincount(edge, minlength=self.count + 1) for edge in edges)
-        return np.cumsum(opened - closed)[:-1] > 0
+    def reached(self, clips: Integers, onsets: Floats, offsets: Floats) -> Flags:
+        """The segments that any of these spans reaches into."""
+        return self._between(clips, np.floor(onsets), np.ceil(offsets))
+
+    def checked(self, known: Known) -> Flags:
+        """The segments of which every moment is known."""
+        firsts = np.ceil(known.starts)
+        stops = np.maximum(firsts, np.floor(known.ends))
+        return known.complete[self.clips] | self._between(known.clips, firsts, stops)
 
     def pooled(self, frames: Frames, scores: Floats) -> tuple[Floats, Floats]:
-        """Each segment's highest score, and its mean score averaged over the clips that cover it."""
-        return _pool(scores, frames.times, frames.starts, self._firsts, self._limits, self.count)
+        """Each segment's highest score, and its mean score averaged over the clips that have it.
 
-    def changes(self, scores: Floats, positive: NDArray[np.bool_]) -> Changes:
-        amounts = np.stack([positive, ~positive, np.zeros_like(positive)], axis=1).astype(
-            np.float64
-        )
-        return Changes(scores.astype(np.float64), amounts, self._clips)
+        A segment without frames scores 0.
+        """
+        highest = np.full(self.count, -np.inf)
+        sums = np.zeros(self.count)
+        clips = np.zeros(self.count)
+        _pool(scores, frames.times, frames.starts, self._firsts, self._limits, highest, sums, clips)
+        return np.where(clips > 0, highest, 0.0), sums / np.maximum(clips, 1)
+
+    def changes(self, scores: Floats, positive: Flags, negative: Flags) -> Changes:
+        amounts = np.zeros((self.count, COUNTS))
+        amounts[:, HITS] = positive
+        amounts[:, FALSE_ALARMS] = negative
+        return Changes(scores, amounts, self.clips)
+
+    def _between(self, clips: Integers, first_seconds: Floats, stop_seconds: Floats) -> Flags:
+        def tally(seconds: Floats) -> Integers:
+            segments = np.minimum(self._firsts[clips] + seconds, self._limits[clips])
+            return np.bincount(segments.astype(np.int64), minlength=self.count + 1)
+
+        open_spans = np.cumsum(tally(first_seconds) - tally(stop_seconds))
+        return open_spans[:-1] > 0
 
 
 def roc_area(
@@ -45,43 +68,55 @@ def roc_area(
     negatives: Floats | float,
     limit: float,
 ) -> Floats:
-    """The mean height of the ROC staircase up to a false positive rate. Curves run along the last axis."""
+    """The mean height of the ROC staircase, up to a false positive rate of `limit`.
+
+    Curves run along the last axis.
+    """
     rates = np.minimum(false_alarms / np.expand_dims(negatives, -1), limit)
-    return (np.diff(rates, append=limit, axis=-1) * hits).sum(axis=-1) / positives / limit
+    widths = np.diff(rates, append=limit, axis=-1)
+    return (widths * hits).sum(axis=-1) / positives / limit
 
 
 def roc_corners(curve: Curve, most_false_alarms: float) -> Floats:
     """The scores at which the staircase has just risen."""
-    rising = (np.diff(curve.hits, prepend=-1) > 0) & (curve.false_alarms <= most_false_alarms)
-    return curve.scores[rising]
+    risen = np.diff(curve.hits, prepend=-1) > 0
+    return curve.scores[risen & (curve.false_alarms <= most_false_alarms)]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _pool(
-    scores: Floats, times: Floats, starts: Integers, firsts: Integers, limits: Integers, count: int
-) -> tuple[Floats, Floats]:
-    highest, means, covers = np.full(count, -np.inf), np.zeros(count), np.zeros(count)
+    scores: Floats,
+    times: Floats,
+    starts: Integers,
+    firsts: Integers,
+    limits: Integers,
+    highest: Floats,
+    sums_of_means: Floats,
+    clip_counts: Floats,
+) -> None:
     for clip in range(len(firsts)):
-        frame, stop = starts[clip], starts[clip + 1]
+        frame = starts[clip]
+        stop = starts[clip + 1]
         for second in range(limits[clip] - firsts[clip]):
-            segment, total, covered = firsts[clip] + second, 0.0, 0.0
+            segment = firsts[clip] + second
+            total = 0.0
+            covered = 0.0
             while frame < stop:
-                onset, offset = (
-                    np.rint(times[frame + clip] * 1e6) / 1e6,
-                    np.rint(times[frame + clip + 1] * 1e6) / 1e6,
-                )
-                overlap = min(offset, second + 1) - max(onset, second)
+                # Rounded to microseconds, as in sed_scores_eval.
+                onset = np.rint(times[frame + clip] * 1e6) / 1e6
+                offset = np.rint(times[frame + clip + 1] * 1e6) / 1e6
+                overlap = min(offset, second + 1.0) - max(onset, float(second))
                 if overlap > 0:
                     highest[segment] = max(highest[segment], scores[frame])
-                    # Outside every box the score is minus infinity, which would erase the rest of a mean.
-                    total += overlap * scores[frame] if scores[frame] > -np.inf else 0.0
                     covered += overlap
+                    # Outside every box the score is minus infinity, which would erase the mean.
+                    if scores[frame] > -np.inf:
+                        total += overlap * scores[frame]
                 if offset > second + 1:
-                    break
+                    break  # The frame goes on in the next segment.
                 frame += 1
             if covered:
-                means[segment] += total / covered
-                covers[segment] += 1
+                sums_of_means[segment] += total / covered
+                clip_counts[segment] += 1
             if frame == stop:
                 break
-    return np.where(covers > 0, highest, 0.0), means / np.maximum(covers, 1)

@@ -1,81 +1,113 @@
-"""Every metric of one class, from one list of its runs."""
+"""Every metric of one class."""
 
+from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harken.events import Floats
+from harken.events import Floats, Integers
 from harken.metrics import psds
 from harken.metrics.bootstrap import Bootstrap
-from harken.metrics.changes import Changes, Curve
+from harken.metrics.changes import Changes, Curve, Flags
 from harken.metrics.collar import collar_changes
 from harken.metrics.corpus import Corpus
-from harken.metrics.error_rate import EventErrors, event_errors
-from harken.metrics.intersection import Criteria, intersection_changes, swept_changes
+from harken.metrics.intersection import Criteria, intersection_changes
+from harken.metrics.matching import EventErrors, event_errors
 from harken.metrics.result import Figures
-from harken.metrics.runs import Detections, Frames, Runs
+from harken.metrics.runs import Frames, Runs
 from harken.metrics.segments import roc_area, roc_corners
 
 Metric = Literal["psds1", "psds2", "operating_points", "event", "intersection", "segment"]
 
 INTERSECTION_F1 = Criteria(0.5, 0.5)
 PARTIAL_FALSE_POSITIVE_RATE = 0.1
+# A bootstrap draw can afford thresholds that the whole set cannot, so it looks this much further.
+_DRAW_REACH = 3
 
 
 def f1(hits: Floats | float, false_alarms: Floats | float, references: Floats | float) -> Floats:
     return np.divide(2 * hits, hits + false_alarms + references)
 
 
+class Counts(NamedTuple):
+    """What an F1 is made of."""
+
+    hits: float
+    false_alarms: float
+    references: float
+
+    @property
+    def misses(self) -> float:
+        return self.references - self.hits
+
+    @property
+    def f1(self) -> float | None:
+        return float(f1(*self)) if self.references else None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to count, for every class alike."""
+
+    metrics: Collection[Metric]
+    collar: float
+    # The clips that PSDS, event F1 and intersection F1 are counted on.
+    kept: Flags
+    bootstrap: Bootstrap | None
+
+
+@dataclass
 class Tally:
-    """`kept` flags the clips that PSDS, event F1 and intersection F1 are counted on."""
+    """One class's figures, and what the overall figures need of it. The keys name figures."""
 
-    def __init__(
-        self,
-        corpus: Corpus,
-        column: int,
-        threshold: float,
-        kept: NDArray[np.bool_],
-        bootstrap: Bootstrap | None,
-    ) -> None:
-        self._corpus, self._column, self._threshold = corpus, column, threshold
-        self._kept, self._bootstrap = kept, bootstrap
-        self._reference = reference = corpus.reference
-        self._events = np.flatnonzero(reference.event_classes == column)
-        self._events_by_clip = np.bincount(reference.event_clips[self._events], minlength=len(kept))
-        self.figures: Figures = {"events": len(self._events)}
-        # Hits, false alarms and references behind each F1, for the micro means.
-        self.counts: dict[str, tuple[float, float, float]] = {}
-        self.draws: dict[str, Floats] = {}
-        self.rocs: dict[str, psds.Roc] = {}
-        self.errors: EventErrors | None = None
-        # The segments that were missed, and those that were falsely marked.
-        self.segment_errors: NDArray[np.bool_] | None = None
+    figures: Figures = field(default_factory=dict)
+    counts: dict[str, Counts] = field(default_factory=dict)
+    # A figure's value in each bootstrap draw. For PSDS, each draw has a sampled curve.
+    draws: dict[str, Floats] = field(default_factory=dict)
+    rocs: dict[str, psds.Roc] = field(default_factory=dict)
+    event_errors: EventErrors | None = None
+    # (2, segments): those that were missed, and those that were falsely marked.
+    segment_errors: Flags | None = None
 
-    def measure(self, metrics: Collection[Metric], collar: float) -> "Tally":
-        swept = isinstance(self._corpus.system, Frames)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            for name, scenario in psds.SCENARIOS.items():
-                if swept and name in metrics:
-                    self._psds(name, scenario)
-            if swept and "operating_points" in metrics:
-                self._operating_points()
-            if "event" in metrics:
-                self._event(collar, swept)
-            if "intersection" in metrics:
-                changes = intersection_changes(
-                    self._detections, self._reference, self._column, INTERSECTION_F1
-                )
-                self._f1("intersection_f1", changes.only(self._kept), self._events_by_clip)
-            if "segment" in metrics:
-                self._segment()
-        for name in ("_scores", "_runs", "_detections"):
-            vars(self).pop(
-                name, None
-            )  # Hundreds of classes' runs would not fit in memory together.
-        return self
+
+def tally_class(corpus: Corpus, column: int, threshold: float, plan: Plan) -> Tally:
+    # A figure that divides by nothing is NaN, and is reported as None.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _Counter(corpus, column, threshold, plan).count()
+
+
+class _Counter:
+    def __init__(self, corpus: Corpus, column: int, threshold: float, plan: Plan) -> None:
+        self._corpus = corpus
+        self._column = column
+        self._threshold = threshold
+        self._plan = plan
+        self._bootstrap = plan.bootstrap
+        self._known = corpus.knowledge.of(corpus.classes[column])
+        self._seconds = self._known.seconds(corpus.durations)  # (clips,)
+        self._merged_by_clip = corpus.merged.count_by_clip(column)
+        self._sounds_by_clip = corpus.sounds.count_by_clip(column)
+        self._tally = Tally({"events": int(self._sounds_by_clip.sum())})
+
+    def count(self) -> Tally:
+        metrics = self._plan.metrics
+        system = self._corpus.system
+        swept = self._sweep()
+        for name in psds.SCENARIOS:
+            if name in swept:
+                self._psds(name, swept[name])
+        if "operating_points" in metrics and isinstance(system, Frames):
+            self._operating_points(system)
+        if "event" in metrics:
+            self._event(swept["event"])
+        if "intersection" in metrics:
+            self._intersection()
+        if "segment" in metrics:
+            self._segment()
+        return self._tally
 
     @cached_property
     def _scores(self) -> Floats:
@@ -83,145 +115,188 @@ class Tally:
         return self._corpus.system.scores(self._column)
 
     @cached_property
-    def _runs(self) -> Runs:
-        system = self._corpus.system
-        return (
-            system.runs(self._column)
-            if isinstance(system, Detections)
-            else system.runs_of(self._scores)
-        )
-
-    @cached_property
     def _detections(self) -> Runs:
-        return self._runs.at(self._threshold)
+        """The detections at the class's threshold, as runs of score 1."""
+        system = self._corpus.system
+        if not isinstance(system, Frames):
+            return system.runs(self._column)
+        return system.runs_of(np.where(self._scores > self._threshold, 1.0, -np.inf))
 
-    def _psds(self, name: str, scenario: psds.Scenario) -> None:
-        assert isinstance(self._corpus.system, Frames)
-        changes = swept_changes(
-            self._corpus.system, self._reference, self._column, scenario.criteria
-        ).only(self._kept)
-        durations = self._reference.durations * self._kept
-        cost = scenario.cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
-        # A draw can afford thresholds that the whole set cannot, so look further than the limit.
-        furthest = (3 if self._bootstrap else 1) * psds.MOST_FALSE_PER_HOUR
-        curve = changes.curve(furthest * durations.sum() / 3600 + 1)
-        rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, durations.sum(), cost)
-        self._keep_roc(name, psds.class_roc(rates, curve.hits / len(self._events)))
-        if draw := self._bootstrap:
-            corners = psds.corners(rates, curve.hits, furthest)
-            hits, false_alarms, crossings = draw.counts(
-                changes, np.unique([np.inf, *curve.scores[corners]])[::-1]
-            )
-            rates = psds.false_per_hour(
-                false_alarms, crossings, draw.total(durations)[:, None], cost
-            )
-            self.draws[name] = (
-                psds.sampled_rocs(rates, hits) / draw.total(self._events_by_clip)[:, None]
-            )
+    def _can_be_false(self, runs: Runs) -> Flags:
+        return self._known.holds_half(runs.clips, runs.onsets, runs.offsets)
 
-    def _operating_points(self) -> None:
-        assert isinstance(self._corpus.system, Frames)
-        runs = self._corpus.system.runs_of(psds.operating_point_levels(self._scores))
+    def _sweep(self) -> dict[str, Changes]:
+        """The counts at all thresholds, for the PSDS scenarios and for event F1."""
+        corpus = self._corpus
+        column = self._column
+        metrics = self._plan.metrics
+        has_scores = isinstance(corpus.system, Frames)
+        scenarios = [name for name in psds.SCENARIOS if has_scores and name in metrics]
+        if not scenarios and "event" not in metrics:
+            return {}
+        parts = defaultdict(list)
+        for runs in corpus.system.runs_in_parts(column):
+            flags = self._can_be_false(runs)
+            for name in scenarios:
+                criteria = psds.SCENARIOS[name].criteria
+                changes = intersection_changes(runs, flags, corpus.merged, column, criteria)
+                parts[name].append(changes)
+            if "event" in metrics:
+                changes = collar_changes(runs, flags, corpus.sounds, column, self._plan.collar)
+                parts["event"].append(changes)
+        return {name: Changes.join(parts.pop(name)).only(self._plan.kept) for name in list(parts)}
+
+    def _cross_trigger_cost(self, scenario: str) -> float:
+        """Cross-triggers count by their mean over the other classes."""
+        return psds.SCENARIOS[scenario].cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
+
+    def _psds(self, name: str, changes: Changes) -> None:
+        seconds = self._seconds * self._plan.kept
+        cost = self._cross_trigger_cost(name)
+        highest_rate = psds.MOST_FALSE_PER_HOUR * (_DRAW_REACH if self._bootstrap else 1)
+        curve = changes.curve(highest_rate * seconds.sum() / psds.SECONDS_PER_HOUR + 1)
+        rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, seconds.sum(), cost)
+        self._keep_roc(name, rates, curve)
+        if self._bootstrap is None:
+            return
+        corners = psds.corners(rates, curve.hits, highest_rate)
+        levels = np.unique([np.inf, *curve.scores[corners]])[::-1]
+        hits, false_alarms, cross_triggers = self._bootstrap.counts(changes, levels)
+        drawn_seconds = self._bootstrap.total(seconds)[:, None]
+        drawn_events = self._bootstrap.total(self._merged_by_clip)[:, None]
+        rates = psds.false_per_hour(false_alarms, cross_triggers, drawn_seconds, cost)
+        self._tally.draws[name] = psds.sampled_rocs(rates, hits) / drawn_events
+
+    def _operating_points(self, frames: Frames) -> None:
+        """PSDS as psds_eval counts it: on all clips, and only up to each one's duration."""
+        runs = frames.runs_of(psds.operating_point_levels(self._scores))
+        flags = self._can_be_false(runs) & (runs.onsets < self._corpus.durations[runs.clips])
         for name, scenario in psds.SCENARIOS.items():
-            criteria = scenario.criteria._replace(as_psds_eval=True)
-            curve = intersection_changes(runs, self._reference, self._column, criteria).curve()
-            cost = scenario.cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
-            rates = psds.false_per_hour(
-                curve.false_alarms, curve.cross_triggers, self._reference.durations.sum(), cost
-            )
-            self._keep_roc(
-                f"{name}_operating_points", psds.class_roc(rates, curve.hits / len(self._events))
-            )
+            criteria = scenario.criteria._replace(rounded=False)
+            changes = intersection_changes(runs, flags, self._corpus.merged, self._column, criteria)
+            curve = changes.curve()
+            cost = self._cross_trigger_cost(name)
+            seconds = self._seconds.sum()
+            rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, seconds, cost)
+            self._keep_roc(f"{name}_operating_points", rates, curve)
 
-    def _keep_roc(self, name: str, roc: psds.Roc) -> None:
-        self.rocs[name], self.figures[name] = roc, roc.area()
+    def _keep_roc(self, name: str, rates: Floats, curve: Curve) -> None:
+        # With no known time at all, only the point without detections is left.
+        rates[0] = 0
+        roc = psds.class_roc(rates, curve.hits / self._merged_by_clip.sum())
+        self._tally.rocs[name] = roc
+        self._tally.figures[name] = roc.area()
 
-    def _event(self, collar: float, swept: bool) -> None:
-        changes = collar_changes(self._runs, self._reference, self._column, collar).only(self._kept)
-        hits, false_alarms, references = self._f1("event_f1", changes, self._events_by_clip)
-        hours = (self._reference.durations * self._kept).sum() / 3600
-        self.errors = event_errors(self._detections, self._reference, self._column, collar)
-        self.figures |= {
-            "precision": hits / (hits + false_alarms) if hits + false_alarms else None,
-            "recall": hits / references,
-            "misses": round(references - hits),
-            "false_alarms": round(false_alarms),
-            "misses_per_hour": (references - hits) / hours,
-            "false_alarms_per_hour": false_alarms / hours,
-            "event_error_rate": (references + self.errors.detections - 2 * len(self.errors.found))
-            / references,
+    def _event(self, changes: Changes) -> None:
+        counts = self._f1("event_f1", changes, self._threshold, self._sounds_by_clip)
+        detections = counts.hits + counts.false_alarms
+        hours = (self._seconds * self._plan.kept).sum() / psds.SECONDS_PER_HOUR
+        errors = event_errors(
+            self._detections,
+            self._can_be_false(self._detections),
+            self._corpus.sounds,
+            self._column,
+            self._plan.collar,
+        )
+        self._tally.event_errors = errors
+        self._tally.figures |= {
+            "hits": round(counts.hits),
+            "misses": round(counts.misses),
+            "false_alarms": round(counts.false_alarms),
+            "precision": counts.hits / detections if detections else None,
+            "recall": counts.hits / counts.references,
+            "misses_per_hour": float(counts.misses / hours),
+            "false_alarms_per_hour": float(counts.false_alarms / hours),
+            "event_error_rate": errors.rate(counts.references),
         }
-        if swept:
-            self._best_f1("best_event_f1", changes.curve(), references)
+        if isinstance(self._corpus.system, Frames):
+            self._best_f1("best_event_f1", changes.curve(), counts.references)
+
+    def _intersection(self) -> None:
+        runs = self._detections
+        changes = intersection_changes(
+            runs, self._can_be_false(runs), self._corpus.merged, self._column, INTERSECTION_F1
+        )
+        self._f1("intersection_f1", changes.only(self._plan.kept), 0, self._merged_by_clip)
 
     def _segment(self) -> None:
-        segments, reference, system = self._corpus.segments, self._reference, self._corpus.system
-        events = self._events
-        positive = segments.marked(
-            reference.event_clips[events], reference.onsets[events], reference.offsets[events]
+        segments = self._corpus.segments
+        system = self._corpus.system
+        reference = self._corpus.merged
+        own = reference.of_class(self._column)
+        positive = segments.reached(
+            reference.clips[own], reference.onsets[own], reference.offsets[own]
         )
-        if isinstance(system, Detections):
-            scores: Floats = np.where(
-                segments.marked(self._runs.clips(), self._runs.onsets, self._runs.offsets),
-                1.0,
-                -np.inf,
-            )
-        else:
-            highest, mean = segments.pooled(system, self._scores)
-            scores = mean if self._corpus.chunked else highest
-        changes = segments.changes(scores, positive)
-        by_clip = [
-            np.bincount(changes.clips[flags], minlength=len(self._kept))
-            for flags in (positive, ~positive)
-        ]
-        hits, false_alarms, positives = self._f1("segment_f1", changes, by_clip[0])
-        self.figures["segment_error_rate"] = (
-            (false_alarms + positives - hits) / positives if positives else None
-        )
-        active = scores > self._threshold
-        self.segment_errors = np.stack([positive & ~active, ~positive & active])
-        if isinstance(system, Detections) or not positives:
+        negative = ~positive & segments.checked(self._known)
+
+        if not isinstance(system, Frames):
+            runs = self._detections
+            marked = segments.reached(runs.clips, runs.onsets, runs.offsets)
+            self._segment_f1(np.where(marked, np.inf, -np.inf), positive, negative)
             return
-        negatives = segments.count - positives
-        for area_suffix, f1_suffix, pooled in (
-            ("_max_pooled", "", changes),
-            ("", "_mean_pooled", segments.changes(mean, positive)),
-        ):
-            curve = pooled.curve()
-            self._best_f1(f"best_segment_f1{f1_suffix}", curve, positives)
-            for name, limit in (("mpauc", PARTIAL_FALSE_POSITIVE_RATE), ("mauc", 1.0)):
-                area = roc_area(curve.hits, curve.false_alarms, positives, negatives, limit)
-                self.figures[name + area_suffix] = float(area)
-        if draw := self._bootstrap:
-            hits_at, false_at, _ = draw.counts(
-                pooled, roc_corners(curve, 3 * PARTIAL_FALSE_POSITIVE_RATE * negatives)
-            )
-            self.draws["mpauc"] = roc_area(
-                hits_at,
-                false_at,
-                draw.total(by_clip[0]),
-                draw.total(by_clip[1]),
-                PARTIAL_FALSE_POSITIVE_RATE,
-            )
+        highest, mean = segments.pooled(system, self._scores)
+        # Chunks overlap, and the DCASE 2024 recipe joins them by their means.
+        scores = mean if self._corpus.chunked else highest
+        self._segment_f1(scores, positive, negative)
+        if not positive.any():
+            return
+        changes = segments.changes(scores, positive, negative)
+        self._segment_curve(changes, positive, negative, "best_segment_f1", "_max_pooled")
+        changes = segments.changes(mean, positive, negative)
+        curve = self._segment_curve(changes, positive, negative, "best_segment_f1_mean_pooled", "")
+        if self._bootstrap:
+            limit = PARTIAL_FALSE_POSITIVE_RATE
+            levels = roc_corners(curve, _DRAW_REACH * limit * negative.sum())
+            hits, false_alarms, _ = self._bootstrap.counts(changes, levels)
+            positives = self._bootstrap.total(self._segments_by_clip(positive))
+            negatives = self._bootstrap.total(self._segments_by_clip(negative))
+            self._tally.draws["mpauc"] = roc_area(hits, false_alarms, positives, negatives, limit)
+
+    def _segments_by_clip(self, flags: Flags) -> Integers:
+        return np.bincount(self._corpus.segments.clips[flags], minlength=len(self._seconds))
+
+    def _segment_f1(self, scores: Floats, positive: Flags, negative: Flags) -> None:
+        changes = self._corpus.segments.changes(scores, positive, negative)
+        counts = self._f1("segment_f1", changes, self._threshold, self._segments_by_clip(positive))
+        errors = counts.false_alarms + counts.misses
+        rate = errors / counts.references if counts.references else None
+        self._tally.figures["segment_error_rate"] = rate
+        active = scores > self._threshold
+        self._tally.segment_errors = np.stack([positive & ~active, negative & active])
+
+    def _segment_curve(
+        self, changes: Changes, positive: Flags, negative: Flags, best_f1: str, area_suffix: str
+    ) -> Curve:
+        """Note the best F1, and the areas under the ROC."""
+        curve = changes.curve()
+        positives = float(positive.sum())
+        self._best_f1(best_f1, curve, positives)
+        for name, limit in (("mpauc", PARTIAL_FALSE_POSITIVE_RATE), ("mauc", 1.0)):
+            area = roc_area(curve.hits, curve.false_alarms, positives, negative.sum(), limit)
+            self._tally.figures[name + area_suffix] = float(area)
+        return curve
 
     def _f1(
-        self, name: str, changes: Changes, references_by_clip: NDArray[np.intp]
-    ) -> tuple[float, float, float]:
-        hits, false_alarms, _ = changes.at(self._threshold).tolist()
-        counts = self.counts[name] = hits, false_alarms, float(references_by_clip.sum())
-        self.figures[name] = float(f1(*counts)) if counts[2] else None
-        if draw := self._bootstrap:
-            drawn = draw.counts(changes, np.array([np.nextafter(self._threshold, np.inf)]))[:, :, 0]
-            references = draw.total(references_by_clip)
-            self.draws[name] = np.where(references > 0, f1(drawn[0], drawn[1], references), np.nan)
+        self, name: str, changes: Changes, threshold: float, references_by_clip: Integers
+    ) -> Counts:
+        hits, false_alarms, _ = changes.at(threshold).tolist()
+        counts = Counts(hits, false_alarms, float(references_by_clip.sum()))
+        self._tally.counts[name] = counts
+        self._tally.figures[name] = counts.f1
+        if self._bootstrap:
+            level = np.array([np.nextafter(threshold, np.inf)])
+            drawn_hits, drawn_false_alarms, _ = self._bootstrap.counts(changes, level)[:, :, 0]
+            references = self._bootstrap.total(references_by_clip)
+            values = f1(drawn_hits, drawn_false_alarms, references)
+            self._tally.draws[name] = np.where(references > 0, values, np.nan)
         return counts
 
     def _best_f1(self, name: str, curve: Curve, references: float) -> None:
         """The highest threshold wins a tie. It is reported midway to the next lower score."""
-        values = f1(curve.hits, curve.false_alarms, references)
-        best = int(np.argmax(values))
-        self.counts[name] = float(curve.hits[best]), float(curve.false_alarms[best]), references
-        self.figures[name] = float(values[best])
-        self.figures[f"{name}_threshold"] = (
-            float(curve.scores[best : best + 2].mean()) if best + 1 < len(values) else None
-        )
+        best = int(np.argmax(f1(curve.hits, curve.false_alarms, references)))
+        counts = Counts(float(curve.hits[best]), float(curve.false_alarms[best]), references)
+        has_lower = best + 1 < len(curve.scores)
+        threshold = float(curve.scores[best : best + 2].mean()) if has_lower else None
+        self._tally.counts[name] = counts
+        self._tally.figures[name] = counts.f1
+        self._tally.figures[f"{name}_threshold"] = threshold

@@ -11,8 +11,8 @@ _MOST_SORTED_AT_ONCE = 1 << 20
 class RankFilter:
     """Replaces frame `t` by the median or maximum of the `length` frames from `t - length // 2` on.
 
-    It follows `scipy.ndimage`, as the published systems do: the edges are mirrored, and the median of an
-    even number of frames is the upper of the middle two.
+    It follows `scipy.ndimage`, as the published systems do: the edges are mirrored, and the median
+    of an even number of frames is the upper of the middle two.
     """
 
     def __init__(self, length: int, maximum: bool) -> None:
@@ -22,7 +22,7 @@ class RankFilter:
         self._started = False
 
     def feed(self, frames: Floats, last: bool) -> Floats:
-        """Take the next (frames, classes), and return those whose neighbours have now all been seen."""
+        """Take the next (frames, classes), and return those whose neighbours have all come."""
         if self._length == 1:
             return frames
         held = frames if self._held is None else np.concatenate([self._held, frames])
@@ -33,7 +33,9 @@ class RankFilter:
         after = (self._length - 1) // 2 if last else 0
         held = np.pad(held, ((before, after), (0, 0)), mode="symmetric")
         ready = max(0, len(held) - self._length + 1)
-        self._held, self._started = held[ready:], True
+        self._held = held[ready:]
+        self._started = True
+
         filtered = np.empty((ready, held.shape[1]), held.dtype)
         step = max(1, _MOST_SORTED_AT_ONCE // (self._length * held.shape[1]))
         for start in range(0, ready, step):

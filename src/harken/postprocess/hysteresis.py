@@ -8,8 +8,6 @@ confidence of its first stretch. A later stretch that is much surer starts a new
 sound would otherwise be lost in a doubtful one that led up to it.
 """
 
-import math
-
 import numpy as np
 
 from harken.events import Floats
@@ -105,22 +103,25 @@ class Hysteresis:
 
     def _confidence(self, scores: Floats) -> float:
         """Of an event with these scores above the low threshold."""
-        weights = self._calibration
-        if weights is None:
-            return min(1.0, float(scores.max()))
-        peak, mean, duration = evidence(scores, self._frame)
-        logit = weights.bias + weights.peak * peak + weights.mean * mean
-        logit += weights.duration * duration
-        return 0.5 + 0.5 * math.tanh(logit / 2)  # The sigmoid, in a form that cannot overflow.
+        peak = float(scores.max())
+        if self._calibration is None:
+            return min(1.0, peak)
+        mean = float(scores.mean(dtype=np.float64))
+        return float(chance(self._calibration, evidence(peak, mean, len(scores) * self._frame)))
 
 
-def evidence(scores: Floats, frame: float) -> tuple[float, float, float]:
-    """What a calibration weighs: the logits of the peak and the mean, and log seconds."""
-    peak = _logit(float(scores.max()))
-    mean = _logit(float(scores.mean(dtype=np.float64)))
-    return peak, mean, math.log(len(scores) * frame)
+def evidence(peak: Floats | float, mean: Floats | float, seconds: Floats | float) -> Floats:
+    """(..., 4): what the terms of a `Calibration` multiply, for one event or for many."""
+    scores = np.array([peak, mean]).clip(_SCORE_MARGIN, 1 - _SCORE_MARGIN)
+    logits = np.log(scores / (1 - scores))
+    return np.array([np.ones_like(seconds), *logits, np.log(seconds)]).T
 
 
-def _logit(score: float) -> float:
-    score = min(max(score, _SCORE_MARGIN), 1 - _SCORE_MARGIN)
-    return math.log(score / (1 - score))
+def chance(calibration: Calibration, evidence: Floats) -> Floats:
+    """The chance that each event is right."""
+    weights = [calibration.bias, calibration.peak, calibration.mean, calibration.duration]
+    return sigmoid(evidence @ weights)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return 0.5 + 0.5 * np.tanh(logits / 2)  # In this form, it cannot overflow.

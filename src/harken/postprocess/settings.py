@@ -43,8 +43,8 @@ class Rule(Settings):
     """For `boxes`: a gap is closed only if the score dips there by less than this factor. It is 2
     if neither limit is given."""
     longest: float = Field(default=60.0, gt=0, le=3600)
-    """The most seconds that a stream waits for an event to end. No box is longer. A `hysteresis`
-    event may be, and gets its confidence from this much of its start."""
+    """The most seconds that a stream waits for an event to end. A longer event gets its confidence
+    from this much of its start."""
     low: Fraction = 0.2
     """For `hysteresis`: an event runs while the score, from 0 to 1, is above this."""
     gap: float = Field(default=0.0, ge=0, le=LONGEST_FILTER)

@@ -1,28 +1,48 @@
 """Tables for the terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from harken.metrics.result import HEADLINES, Evaluation
+from harken.metrics.result import CLIP_HEADLINES, HEADLINES, Evaluation, WrongClip
 from harken.postprocess.settings import Rule
 
 if TYPE_CHECKING:
     from harken.postprocess.tuning import Tuning
 
-_CLASS_COLUMNS = {
-    "events": ("Events", "d"),
-    "precision": ("Precision", ".3f"),
-    "recall": ("Recall", ".3f"),
-    "event_f1": ("Event F1", ".3f"),
-    "misses": ("Misses", "d"),
-    "misses_per_hour": ("Misses/h", ".1f"),
-    "false_alarms_per_hour": ("False alarms/h", ".1f"),
-    "psds1": ("PSDS1", ".3f"),
-}
+
+class _Column(NamedTuple):
+    figure: str
+    title: str
+    style: str = ".3f"
+
+
+_EVENT_COLUMNS = (
+    _Column("events", "Sounds", "d"),
+    _Column("hits", "Found", "d"),
+    _Column("misses", "Missed", "d"),
+    _Column("false_alarms", "False", "d"),
+    _Column("false_alarms_per_hour", "False/h", ".1f"),
+    _Column("precision", "Precision"),
+    _Column("recall", "Recall"),
+    _Column("event_f1", "Event F1"),
+    _Column("psds1", "PSDS1"),
+)
+_CLIP_COLUMNS = (
+    _Column("clips", "Clips", "d"),
+    _Column("clip_hits", "Found", "d"),
+    _Column("clip_misses", "Missed", "d"),
+    _Column("clip_false_alarms", "False", "d"),
+    _Column("clip_precision", "Precision"),
+    _Column("clip_recall", "Recall"),
+    _Column("clip_average_precision", "Average precision"),
+)
+# A confusion matrix that is wider than a terminal is printed as a list for each label.
+_WIDEST_MATRIX = 100
+_MOST_WRONG_FILES = 50
 
 
 def printable(text: str) -> str:
@@ -31,88 +51,183 @@ def printable(text: str) -> str:
 
 
 def print_table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], file: TextIO | None = None
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    file: TextIO | None = None,
+    names: int = 1,
 ) -> None:
-    """Names on the left, figures to the right of them."""
+    """So many columns of names on the left, and figures to the right of them."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, title in enumerate(header):
-        table.add_column(title, justify="right" if index else "left", no_wrap=True)
+        is_name = index < names
+        table.add_column(printable(title), justify="left" if is_name else "right", no_wrap=True)
     for row in rows:
         table.add_row(*map(printable, row))
     # Wide enough for any table, as a cropped figure would be a wrong one.
-    console = Console(file=file, markup=False, emoji=False, highlight=False, width=1000)
+    console = Console(file=file, markup=False, emoji=False, highlight=False, width=10_000)
     console.print(table)
     console.print()
 
 
 def print_evaluation(result: Evaluation, file: TextIO | None = None) -> None:
-    classes = result.per_class
-    shown = [
-        name
-        for name in _CLASS_COLUMNS
-        if any(figures.get(name) is not None for figures in classes.values())
-    ]
-    print_table(
-        ["Class", *(_CLASS_COLUMNS[name][0] for name in shown)],
-        (
-            [label, *(_figure(figures.get(name), _CLASS_COLUMNS[name][1]) for name in shown)]
-            for label, figures in classes.items()
-        ),
-        file,
-    )
-    print_table(
-        ["Mean of classes", "Score", "95 % interval"],
-        (
-            [
-                title,
-                _figure(result.figures[name]),
-                " to ".join(map(_figure, result.intervals[name] or [None])),
-            ]
-            for name, title in HEADLINES.items()
-            if result.figures[name] is not None
-        ),
-        file,
-    )
-    protocol = result.protocol
-    parts = [f"{protocol['clips']} clips"]
-    if protocol["chunks_joined"]:
-        parts.append(f"joined into {protocol['recordings']} recordings for the segment metrics")
-    if protocol["name"] == "challenge":
-        parts.append(f"{protocol['clips_without_events_dropped']} without events dropped")
-    parts.append(f"a collar of {protocol['collar']:g} s for precision, recall and event F1")
-    if result.figures["psds1"] is not None:
-        parts.append("PSDS over all thresholds")
-    print(f"Protocol: {protocol['name']}; {'; '.join(parts)}.", file=file)
+    """The figures for labels with times, and then those for weak labels."""
+    has_times = "collar" in result.protocol
+    if has_times:
+        _print_classes(result, _EVENT_COLUMNS, file)
+        _print_means(result, "Mean of classes", HEADLINES, file)
+        print(*_explanation(result), sep="\n", file=file)
+    if result.confusion:
+        if has_times:
+            print("\nThe clips that are labelled without times:\n", file=file)
+        _print_clips(result, file)
 
 
 def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
-    print_table(
-        ["Class", "Method", "Length (s)", "Threshold"],
-        (
-            [
-                label,
-                rule.method,
-                "-" if rule.method == "none" else f"{rule.length:g}",
-                f"{rule.threshold:g}",
-            ]
-            for label, rule in rules.items()
-        ),
-        file,
-    )
+    header = ["Class", "Method", "Length (s)", "Threshold"]
+    has_hysteresis = any(rule.method == "hysteresis" for rule in rules.values())
+    if has_hysteresis:
+        header += ["Low threshold", "Gap (s)"]
+    rows = []
+    for label, rule in rules.items():
+        length = "-" if rule.method == "none" else f"{rule.length:g}"
+        row = [label, rule.method, length, f"{rule.threshold:g}"]
+        if rule.method == "hysteresis":
+            row += [f"{rule.low:g}", f"{rule.gap:g}"]
+        rows.append(row + ["-"] * (len(header) - len(row)))
+    print_table(header, rows, file)
 
 
 def print_tuning(tuning: "Tuning", file: TextIO | None = None) -> None:
-    print_rules(tuning.rules, file)
+    """How well the tuned rules do, and then the rules."""
     if tuning.cross_validated is None:
-        print(
-            "One recording is too few to measure the tuned model on audio that the tuning did not see.",
-            file=file,
+        print("One recording is too little to tell how well the tuned model does.", file=file)
+    else:
+        print("Each recording is scored with settings that were chosen without it.\n", file=file)
+        print_evaluation(tuning.cross_validated, file)
+        baseline = tuning.before or tuning.untuned
+        setting = "Before tuning" if tuning.before else "With no filter and a threshold of 0.5"
+        event_f1 = _figure(baseline.event_f1)
+        print(f"{setting}: event F1 {event_f1}, PSDS1 {_figure(baseline.psds1)}.", file=file)
+    for note in tuning.notes:
+        print(f"Note: {note}.", file=file)
+    if tuning.rules:
+        print(file=file)
+        print_rules(tuning.rules, file)
+
+
+def confusion_columns(confusion: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """The answers that were given. Those that are labels come first, to make a diagonal."""
+    answers = {answer for row in confusion.values() for answer in row}
+    labels = [label for label in confusion if label in answers]
+    return labels + sorted(answers.difference(labels))
+
+
+def _print_classes(result: Evaluation, columns: Sequence[_Column], file: TextIO | None) -> None:
+    classes = {
+        label: figures
+        for label, figures in result.per_class.items()
+        if columns[0].figure in figures
+    }
+    shown = [
+        column
+        for column in columns
+        if any(figures.get(column.figure) is not None for figures in classes.values())
+    ]
+    rows = [
+        [label, *(_figure(figures.get(column.figure), column.style) for column in shown)]
+        for label, figures in classes.items()
+    ]
+    if rows:
+        print_table(["Class", *(column.title for column in shown)], rows, file)
+
+
+def _print_means(
+    result: Evaluation, heading: str, titles: Mapping[str, str], file: TextIO | None
+) -> None:
+    names = [name for name in titles if result.figures[name] is not None]
+    header = [heading, "Score"]
+    rows = [[titles[name], _figure(result.figures[name])] for name in names]
+    if any(result.intervals.get(name) for name in names):
+        header.append("95 % interval")
+        for name, row in zip(names, rows, strict=True):
+            row.append(" to ".join(map(_figure, result.intervals.get(name) or [None])))
+    print_table(header, rows, file)
+
+
+def _explanation(result: Evaluation) -> list[str]:
+    """What the counts mean, which figure to read, and what was scored."""
+    protocol = result.protocol
+    lines = []
+    if result.event_f1 is not None:
+        lines.append(
+            f"A sound is found if a detection starts within {protocol['collar']:g} s of it, "
+            "and ends about where it does."
         )
+        lines.append(
+            "Read event F1 to count or time sounds, and segment F1 if the right second is enough."
+        )
+    if protocol["clips_partly_checked"]:
+        lines.append("Only checked audio is scored. A detection elsewhere counts neither way.")
+    if not protocol["enough_for_intervals"]:
+        lines.append("This is too little to tell how well it does on other recordings.")
+
+    parts = [protocol["name"], _plural(protocol["clips"], "recording")]
+    if protocol["chunks_joined"]:
+        joined = _plural(protocol["recordings"], "recording")
+        parts[-1] = f"{protocol['clips']} chunks, joined into {joined} for the segment metrics"
+    if protocol["name"] == "challenge":
+        parts.append(f"{protocol['clips_without_events_dropped']} without events dropped")
+    if result.psds1 is not None:
+        parts.append("PSDS over all thresholds")
+    return [*lines, f"Protocol: {'; '.join(parts)}."]
+
+
+def _print_clips(result: Evaluation, file: TextIO | None) -> None:
+    _print_classes(result, _CLIP_COLUMNS, file)
+    _print_confusion(result.confusion, file)
+    if result.wrong_files:
+        _print_wrong_files(result.wrong_files, file)
+    _print_means(result, "All clips", CLIP_HEADLINES, file)
+    clips = result.protocol["weakly_labelled_clips"]
+    right = clips - len(result.wrong_files)
+    print(
+        f"In {right} of {_plural(clips, 'clip')}, the surest detection fits the label.", file=file
+    )
+    if result.intervals["clip_accuracy"] is None:
+        print("This is too little to tell how well it does on other clips.", file=file)
+
+
+def _print_confusion(confusion: Mapping[str, Mapping[str, int]], file: TextIO | None) -> None:
+    answers = confusion_columns(confusion)
+    header = ["Label \\ surest detection", *answers]
+    if len("  ".join(header)) <= _WIDEST_MATRIX:
+        rows = [
+            [label, *(str(counts.get(answer, 0)) for answer in answers)]
+            for label, counts in confusion.items()
+        ]
+        print_table(header, rows, file)
         return
-    print("Each recording is scored below with settings that were chosen without it.\n", file=file)
-    print_evaluation(tuning.cross_validated, file)
-    psds1, event_f1 = (_figure(tuning.untuned.figures[name]) for name in ("psds1", "event_f1"))
-    print(f"With no filter and a threshold of 0.5: PSDS1 {psds1}, event F1 {event_f1}.", file=file)
+    rows = [
+        [label, ", ".join(f"{answer} {count}" for answer, count in counts.items())]
+        for label, counts in confusion.items()
+    ]
+    print_table(["Label", "Clips by their surest detection"], rows, file, names=2)
+
+
+def _print_wrong_files(wrong: Sequence[WrongClip], file: TextIO | None) -> None:
+    """The surest mistakes come first, as those are often mistakes in the labels."""
+    surest = sorted(wrong, key=lambda clip: -(clip.confidence or 0))
+    rows = [
+        [clip.filename, clip.expected, clip.found or "-", _figure(clip.confidence)]
+        for clip in surest[:_MOST_WRONG_FILES]
+    ]
+    print_table(["Wrong file", "Label", "Surest detection", "Confidence"], rows, file, names=3)
+    if len(wrong) > len(rows):
+        print(f"{len(wrong) - len(rows)} more are wrong. --json lists them all.\n", file=file)
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def _figure(value: float | None, style: str = ".3f") -> str:
