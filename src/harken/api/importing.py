@@ -1,45 +1,26 @@
 """Importing published checkpoints."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, get_args
 
-from harken.api.arguments import Location, check_choice
-from harken.errors import UsageError, needs_train_extra
-from harken.model.description import Precision
-from harken.model.folder import check_vacant
+from harken.api.arguments import Location
+from harken.convert.options import ImportOptions
+from harken.errors import UsageError
 from harken.model.registry import CheckpointKind
 
 
 def import_checkpoint(
-    kind: CheckpointKind,
-    checkpoint: Location,
-    output: Location,
-    *,
-    encoder: Location | None = None,
-    student: bool = False,
-    precision: Precision = "auto",
-    classes: Sequence[str] | None = None,
-    overwrite: bool = False,
+    kind: CheckpointKind, checkpoint: Location, output: Location, **options: Any
 ) -> None:
-    """Convert a published checkpoint to a model folder, or for `passt` to an encoder to train from.
+    """Convert a published checkpoint to a model folder, or for `passt` to an encoder's.
 
-    `dcase2024` also needs its BEATs file as `encoder`, and takes the teacher unless `student` is set.
+    The options are `encoder`, `student`, `precision`, `classes` and `overwrite`, as `harken import`
+    has them.
     """
-    check_choice("kind", kind, CheckpointKind)
-    check_choice("precision", precision, Precision)
-    if (kind == "dcase2024") != bool(encoder) or (student and not encoder):
-        raise UsageError(
-            "dcase2024 needs its BEATs checkpoint as --encoder; no other kind takes that or --student"
-        )
-    source, folder = Path(checkpoint), Path(output)
-    check_vacant(folder, overwrite)
-    with needs_train_extra("Importing a checkpoint"):
-        from harken.convert import importing
-    if kind == "passt":
-        importing.import_passt(source, folder)
-    elif kind == "mat-sed":
-        importing.import_mat_sed(source, folder, precision, classes)
-    elif encoder:
-        importing.import_dcase2024(source, Path(encoder), folder, precision, classes, student)
-    else:
-        importing.import_audioset(kind, source, folder, precision, classes)
+    kinds = get_args(CheckpointKind)
+    if kind not in kinds:
+        raise UsageError(f"the kind must be one of {', '.join(kinds)}, not {kind!r}")
+    chosen = ImportOptions.of(options)
+    from harken.convert import importing  # It loads onnx, which `--help` has no use for.
+
+    importing.import_checkpoint(kind, Path(checkpoint), Path(output), chosen)

@@ -1,37 +1,32 @@
 """Finding a model's folder."""
 
-import shlex
 from pathlib import Path
 
 from harken.api.arguments import Location
-from harken.errors import ModelError, needs_train_extra, suggestion
+from harken.errors import ModelError, suggestion
 from harken.model.folder import DESCRIPTION_FILE
 from harken.model.registry import NAMED_MODELS, RELEASES, named_folder
 
 
 def model_folder(model: Location) -> Path:
-    """A named model's folder, fetched if need be, or the given one. Write `./everyday` for a folder of that name."""
+    """A named model's folder, fetched if need be, or the given one.
+
+    A name wins over a folder, which `./everyday` would mean.
+    """
     if isinstance(model, str) and model in NAMED_MODELS:
-        folder = named_folder(model)
-        if model in RELEASES and not (folder / DESCRIPTION_FILE).is_file():
-            _fetch(model, folder)
-        return folder
+        if needs_fetching(model):
+            from harken.convert.importing import fetch_named  # It is slow to load.
+
+            fetch_named(model)
+        return named_folder(model)
     folder = Path(model)
     if not folder.exists():
-        names = ", ".join(NAMED_MODELS)
         raise ModelError(
-            f"{model}: is not a folder or a named model ({names}){suggestion(str(model), NAMED_MODELS)}"
+            f"{model}: is not a folder or a named model ({', '.join(NAMED_MODELS)})"
+            f"{suggestion(str(model), NAMED_MODELS)}"
         )
     return folder.parent if folder.name == DESCRIPTION_FILE else folder
 
 
-def _fetch(name: str, folder: Path) -> None:
-    kind, url, sha256 = RELEASES[name]
-    with needs_train_extra(f"Converting {name!r}, which happens once,"):
-        from harken.convert import importing
-        from harken.convert.downloads import downloaded
-    advice = (
-        f"run: harken import {kind} {url.rpartition('/')[2]} --output {shlex.quote(str(folder))}"
-    )
-    with downloaded(url, advice, sha256=sha256) as checkpoint:
-        importing.import_audioset(kind, checkpoint, folder, "auto", None)
+def needs_fetching(name: str) -> bool:
+    return name in RELEASES and not (named_folder(name) / DESCRIPTION_FILE).is_file()

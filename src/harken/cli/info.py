@@ -1,19 +1,17 @@
 import json
 import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from harken.api.models import model_folder
+from harken.api.models import model_folder, needs_fetching
+from harken.errors import ModelError
 from harken.model.description import Description
-from harken.model.folder import DESCRIPTION_FILE, read_description
-from harken.model.registry import NAMED_MODELS, RELEASES, named_folder
+from harken.model.folder import read_description
+from harken.model.registry import NAMED_MODELS
 from harken.reporting.tables import print_rules
 
-_ABOUT = {
-    "everyday": "52 household, animal, human and outdoor sounds. Comes with harken. CC BY-NC 3.0, as ESC-50 is.",
-    "everyday-small": "Its student: faster, for archives and small devices. Comes with harken.",
-    "audioset": "447 AudioSet classes: BEATs_strong_1 by Schmid et al., a 364 MB download. MIT.",
-    "audioset-small": "The same classes from the far smaller frame_mn10, a 16 MB download. MIT.",
-}
+_LINE_LENGTH = 100
+_NO_LICENCE = "not stated; the terms of its training data and encoder apply"
 
 
 def info(model: str | None = None, /) -> None:
@@ -24,62 +22,73 @@ def info(model: str | None = None, /) -> None:
     model
         A named model or a model folder.
     """
-    if model is None or (model in RELEASES and not _is_here(model)):
-        for name in [model] if model else NAMED_MODELS:
-            print(f"{name:16}{_ABOUT[name]}{'' if _is_here(name) else ' Fetched on first use.'}")
+    if model is None or needs_fetching(model):
+        _print_names([model] if model else NAMED_MODELS)
         return
     folder = model_folder(model)
     description = read_description(folder)
-    timing, provenance = description.timing, dict(description.provenance)
-    window = timing.window / timing.sample_rate
     facts: dict[str, Any] = {
         "folder": str(folder),
         "network": _network(description),
-        "audio": f"{timing.sample_rate} Hz, windows of {window:g} s, frames of {1000 * timing.frame_seconds:g} ms",
-        "licence": provenance.pop(
-            "licence", "not stated; the terms of its training data and encoder apply"
-        ),
+        "audio": _audio(description),
+        "licence": _NO_LICENCE,
+        **description.provenance,
     }
-    provenance.pop("recipe", None)  # It is long, and is there in model.json.
-    _show(facts | provenance, "")
+    facts.pop("recipe", None)  # It is long, and is there in model.json.
+    if description.bands:
+        bands = description.bands.items()
+        facts["bands"] = {label: f"{low:g} to {high:g} Hz" for label, (low, high) in bands}
+    _print_facts(facts)
     print()
     print_rules({label: description.postprocessing.rule(label) for label in description.classes})
 
 
-def _is_here(name: str) -> bool:
-    return (named_folder(name) / DESCRIPTION_FILE).is_file()
+def _print_names(names: Iterable[str]) -> None:
+    for name in names:
+        note = " Fetched on first use." if needs_fetching(name) else ""
+        print(f"{name:16}{NAMED_MODELS[name]}{note}")
 
 
 def _network(description: Description) -> str:
     if description.members:
-        return f"an ensemble, with the weights {', '.join(f'{weight:.3f}' for weight in description.members)}"
-    system = description.network.system if description.network else "an ONNX graph"
-    encoder = (
-        description.encoder
-        and f" on {description.encoder.layers} layers of {description.encoder.kind}"
-    )
-    return f"{system}{encoder or ''}, {description.precision}"
+        weights = ", ".join(f"{weight:.3f}" for weight in description.members)
+        return f"an ensemble, with the weights {weights}"
+    try:
+        architecture = description.read_architecture("")
+    except ModelError:
+        return f"an ONNX graph, {description.precision}"
+    encoder = architecture.encoder
+    on_encoder = f" on {encoder.layers} layers of {encoder.kind}" if encoder else ""
+    return f"{architecture.network.system}{on_encoder}, {description.precision}"
 
 
-def _show(facts: dict[str, Any], indent: str) -> None:
+def _audio(description: Description) -> str:
+    timing = description.timing
+    window = timing.window / timing.sample_rate
+    frame = 1000 * timing.frame_seconds
+    return f"{timing.sample_rate} Hz, windows of {window:g} s, frames of {frame:g} ms"
+
+
+def _print_facts(facts: Mapping[str, Any], indent: str = "") -> None:
     for key, value in facts.items():
         if isinstance(value, dict):
-            print(f"{indent}{key}:")
-            _show(value, indent + "  ")
-        else:
-            text = (
-                f"{value:.4g}"
-                if isinstance(value, float)
-                else value
-                if isinstance(value, str) and value.isprintable()
-                else json.dumps(value)
-            )
-            print(
-                textwrap.fill(
-                    f"{indent}{key}: {text}",
-                    100,
-                    subsequent_indent=indent + "  ",
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-            )
+            print(f"{indent}{_as_text(key)}:")
+            _print_facts(value, indent + "  ")
+            continue
+        lines = textwrap.wrap(
+            f"{indent}{_as_text(key)}: {_as_text(value)}",
+            _LINE_LENGTH,
+            subsequent_indent=indent + "  ",
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        print(*lines, sep="\n")
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    # A model may come from anyone, so control characters do not reach the terminal.
+    if isinstance(value, str) and value.isprintable():
+        return value
+    return json.dumps(value)

@@ -1,66 +1,62 @@
 """Fetching published checkpoints."""
 
-import http.client
 import logging
 import os
-import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+import pooch
+from rich.progress import Progress
+
 from harken.errors import ModelError
-from harken.files import cache_folder, digest, replacing
+from harken.files import cache_folder
 from harken.terminal import progress_bar
 
 log = logging.getLogger(__name__)
 
-_MEGABYTE, _PATIENCE_SECONDS = 1_000_000, 60
+_MEGABYTE = 1_000_000
+_TIMEOUT_SECONDS = 60
 
 
-@contextmanager
-def downloaded(
-    url: str, advice: str, *, sha256: str | None = None, keep: bool = False
-) -> Iterator[Path]:
-    """The file, from the cache or the network. `advice` says what to do with a copy that was fetched by hand."""
+def download(url: str, sha256: str | None, advice: str) -> Path:
+    """A file from the cache or the network. `advice` says what to do with a copy of one's own."""
     name = url.rpartition("/")[2]
     if mirror := os.environ.get("HARKEN_MIRROR"):
         url = f"{mirror.rstrip('/')}/{name}"
-    path = cache_folder() / "downloads" / name
+    folder = cache_folder() / "downloads"
+    if not (folder / name).is_file():
+        log.info("Downloading %s", url)
+    pooch.get_logger().setLevel(logging.WARNING)
     try:
-        if not path.is_file():
-            _fetch(url, path)
-        if sha256:
-            check_digest(path, sha256)
-        yield path
-    except ModelError as cause:
-        keep = False  # Or a bad copy would be found again on every run.
-        raise ModelError(f"{cause}. Download {url} yourself, and {advice}") from cause
-    finally:
-        if not keep:
-            path.unlink(missing_ok=True)
+        with progress_bar(counted="{task.completed:.0f} MB") as bar:
+            downloader = pooch.HTTPDownloader(
+                progressbar=_Megabytes(bar, name), chunk_size=_MEGABYTE, timeout=_TIMEOUT_SECONDS
+            )
+            return Path(pooch.retrieve(url, sha256, name, folder, downloader=downloader))
+    except OSError as cause:  # The errors of requests are of this kind too.
+        raise ModelError(
+            f"{name}: the download failed: {cause}. Download {url} yourself, and {advice}"
+        ) from cause
+    except ValueError as cause:
+        raise ModelError(
+            f"{url}: was refused, as its SHA-256 is not the recorded {sha256}. "
+            f"If you have a copy that you trust, {advice}"
+        ) from cause
 
 
-def check_digest(path: Path, sha256: str) -> None:
-    # The publishers give no checksums. These come from others who hold the files, so a mismatch only warns.
-    if (actual := digest(path)) != sha256:
-        log.warning("%s: its SHA-256 is %s, and not the recorded %s", path.name, actual, sha256)
+class _Megabytes:
+    """Our progress bar, with the methods of tqdm's that pooch calls."""
 
+    total = 0
 
-def _fetch(url: str, path: Path) -> None:
-    log.info("Downloading %s", url)
-    try:
-        with (
-            urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as response,
-            replacing(path) as draft,
-            draft.open("wb") as file,
-            progress_bar(counted="{task.completed} MB") as bar,
-        ):
-            size = int(response.headers.get("Content-Length", 0))
-            task = bar.add_task(path.name, total=size // _MEGABYTE or None)
-            while block := response.read(_MEGABYTE):
-                file.write(block)
-                bar.update(task, completed=file.tell() // _MEGABYTE)
-            if file.tell() < size:
-                raise OSError(f"it stopped after {file.tell()} of {size} bytes")
-    except (OSError, ValueError, http.client.HTTPException) as cause:
-        raise ModelError(f"{path.name}: the download failed: {cause}") from cause
+    def __init__(self, bar: Progress, name: str) -> None:
+        self._bar = bar
+        self._task = bar.add_task(name, total=None)
+
+    def update(self, size: int) -> None:
+        self._bar.update(self._task, advance=size / _MEGABYTE, total=self.total / _MEGABYTE or None)
+
+    def reset(self) -> None:
+        self._bar.reset(self._task)
+
+    def close(self) -> None:
+        self._bar.remove_task(self._task)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import onnx
 import torch
-from onnx import numpy_helper
 from torch import Tensor, nn
 
-from harken.convert.graphs import fold_constants, quietly, tidy
+from harken.convert.graphs import quietly, tidy, write_folded
 from harken.detection.engines.base import LOCAL_STARTS, OUTPUTS, WAVEFORM
 from harken.networks.mat_sed import MatSed
 
@@ -39,24 +38,14 @@ def export_module(
 ) -> None:
     """Write a graph. `optional` has the default of each further input, which has any length."""
     optional = optional or {}
-    unfolded = path.with_suffix(".unfolded.onnx")
-    _trace(module, {**inputs, **optional}, outputs, any_length=list(optional)).save(
-        unfolded, external_data=False
-    )
-    fold_constants(unfolded, path)
-    unfolded.unlink()
-
-    model = onnx.load(path)
-    for name, default in optional.items():
-        model.graph.initializer.append(numpy_helper.from_array(default.numpy(), name))
-    tidy(model)
-    onnx.save(model, path)
+    model = _trace(module, {**inputs, **optional}, outputs, any_length=list(optional))
+    write_folded(model, path, {name: default.numpy() for name, default in optional.items()})
 
 
 def export_weightless(network: nn.Module, window: int) -> onnx.ModelProto:
-    """A detector's graph with each weight as an input, for `graphs.fill` to complete."""
+    """A detector's graph with each weight as an input, for `weightless` to fill."""
     inputs = {WAVEFORM: torch.zeros(1, window), **network.state_dict()}
-    model = _trace(_Weightless(network.eval()), inputs, OUTPUTS).model_proto
+    model = _trace(_Weightless(network.eval()), inputs, OUTPUTS)
     model.graph.ClearField("value_info")
     tidy(model)
     return model
@@ -78,7 +67,7 @@ def _trace(
     inputs: Mapping[str, Tensor],
     outputs: Sequence[str],
     any_length: Sequence[str] = (),
-) -> torch.onnx.ONNXProgram:
+) -> onnx.ModelProto:
     shapes = [{0: torch.export.Dim.DYNAMIC} if name in any_length else None for name in inputs]
     with quietly(), torch.no_grad():
         program = torch.onnx.export(
@@ -91,4 +80,4 @@ def _trace(
             verbose=False,
         )
     assert program is not None
-    return program
+    return program.model_proto

@@ -9,6 +9,9 @@ from typing import Any
 
 import onnx
 import onnxruntime
+from onnx import numpy_helper
+
+from harken.model.weights import Weights
 
 
 @contextmanager
@@ -23,22 +26,28 @@ def quietly() -> Iterator[None]:
         logging.disable(level)
 
 
-def fold_constants(source: Path, target: Path) -> None:
-    """Compute in advance all that no input affects. The result has standard operators only.
+def write_folded(model: onnx.ModelProto, path: Path, defaults: Weights | None = None) -> None:
+    """Write a graph with all that no input affects computed in advance, in standard operators.
 
     The quantiser skips a weight that reaches its product through a Transpose, so it needs this.
+    The inputs that `defaults` names become optional.
     """
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(target)
+    options.optimized_model_filepath = str(path)
     options.log_severity_level = 4  # Only what is fatal.
     onnxruntime.InferenceSession(
-        source,
+        model.SerializeToString(),
         options,
         providers=["CPUExecutionProvider"],
         # Folding a product and its bias into a Gemm would hide it from the quantiser too.
         disabled_optimizers=["MatMulAddFusion"],
     )
+    folded = onnx.load(path)
+    for name, default in (defaults or {}).items():
+        folded.graph.initializer.append(numpy_helper.from_array(default, name))
+    tidy(folded)
+    onnx.save(folded, path)
 
 
 def tidy(model: onnx.ModelProto) -> None:

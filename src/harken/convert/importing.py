@@ -1,228 +1,205 @@
-"""Turning published checkpoints into folders of our own."""
+"""Turning published checkpoints into folders of our own. The AudioSet models need no torch."""
 
 import logging
-import tomllib
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from torch import nn
+import filelock
 
-from harken.convert import checkpoints
-from harken.convert.checkpoints import Weights, prefixed, under
-from harken.convert.pretrained import Pretrained, expecting, read_beats, read_passt
-from harken.convert.quantise import steadiness_trial
-from harken.convert.writing import write_encoder, write_model
-from harken.errors import ModelError, UsageError
+from harken.convert import weightless
+from harken.convert.checkpoints import read_checkpoint, weights_of
+from harken.convert.downloads import download
+from harken.convert.options import ImportOptions
+from harken.convert.published import audioset, beats, dcase2024, mat_sed, passt
+from harken.convert.published.base import PublishedDetector, PublishedEncoder, expecting
+from harken.convert.quantise import quantise_checked, steadiness_check
+from harken.errors import ModelError, UsageError, needs_train_extra
 from harken.files import digest
-from harken.model.description import Description, EncoderDescription, Precision
-from harken.model.registry import EXAMPLE, PACKAGE_DATA
-from harken.model.timing import Timing
-from harken.model.weights import load_strictly
-from harken.networks.audioset import BeatsStrong, FrameMn
-from harken.networks.crnn import Crnn
-from harken.networks.encoders.passt import Passt
-from harken.networks.mat_sed import MatSed
-from harken.networks.settings import (
-    BeatsStrongSettings,
-    ContextSettings,
-    CrnnSettings,
-    FrameMnSettings,
-    Fusion,
-    MatSedSettings,
+from harken.model.description import Description, EncoderDescription
+from harken.model.folder import (
+    DESCRIPTION_FILE,
+    GRAPH_FILE,
+    WEIGHTS_FILE,
+    check_vacant,
+    writing_model,
 )
-from harken.postprocess.settings import Postprocessing, Rule
+from harken.model.registry import EXAMPLE, RELEASES, CheckpointKind, named_folder
+from harken.model.weights import (
+    Weights,
+    check_weights,
+    load_network,
+    load_strictly,
+    prefixed,
+    under,
+    write_weights,
+)
+from harken.networks.encoders import build_encoder
+from harken.networks.settings import EncoderSettings
 
 log = logging.getLogger(__name__)
 
-Network = TypeVar("Network", bound=nn.Module)
 
-# The published recipes, whose classes and filters the authors' checkpoints do not carry.
-_RECIPES = PACKAGE_DATA.parent / "training" / "recipe" / "builtin"
+def import_checkpoint(
+    kind: CheckpointKind, checkpoint: Path, output: Path, options: ImportOptions
+) -> None:
+    if kind == "dcase2024" and not options.encoder:
+        raise UsageError("dcase2024 needs the BEATs checkpoint as `encoder=FILE`")
+    if kind != "dcase2024" and (options.encoder or options.student):
+        raise UsageError("only dcase2024 takes `encoder=FILE` or `student=True`")
+    check_vacant(output, options.overwrite)
+    _IMPORTS[kind](checkpoint, output, options)
 
 
-def import_passt(checkpoint: Path, output: Path) -> None:
-    passt = read_passt(checkpoint, checkpoints.read_container(checkpoint))
-    load_strictly(Passt(passt.settings), checkpoints.under("encoder.", passt.weights), checkpoint)
-    write_encoder(
-        output,
-        passt.weights,
-        EncoderDescription(encoder=passt.settings, provenance=_origin(checkpoint)),
+def fetch_named(name: str) -> Path:
+    """The folder of a named model, which is downloaded and converted if it is not there yet."""
+    kind, url, sha256 = RELEASES[name]
+    folder = named_folder(name)
+    if (folder / DESCRIPTION_FILE).is_file():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    # Commands that start together wait for the first.
+    with filelock.FileLock(folder.with_name(f".{name}.lock")):
+        if not (folder / DESCRIPTION_FILE).is_file():
+            command = ["harken", "import", kind, url.rpartition("/")[2], "--output", str(folder)]
+            checkpoint = download(url, sha256, advice=f"run: {shlex.join(command)}")
+            log.info("Converting %s, which happens once", checkpoint.name)
+            import_checkpoint(kind, checkpoint, folder, ImportOptions(overwrite=True))
+            checkpoint.unlink()
+    return folder
+
+
+def read_beats(path: Path, contents: dict[str, Any]) -> PublishedEncoder:
+    # The user chose this file, and the recorded checksum has a single source, so this only warns.
+    if path.name == beats.FILE and digest(path) != beats.SHA256:
+        log.warning("%s: its SHA-256 is not the recorded %s", path, beats.SHA256)
+    with expecting("BEATs", path):
+        beats.check_settings(contents["cfg"], path)
+        return beats.encoder(weights_of(contents["model"]))
+
+
+def describe(
+    detector: PublishedDetector, source: Path | str, classes: Sequence[str] | None = None
+) -> Description:
+    """`classes` take the place of the published names."""
+    classes = classes or detector.classes
+    if len(classes) != detector.num_outputs:
+        raise ModelError(
+            f"{source}: has {detector.num_outputs} classes, not {len(classes)}; "
+            "name them in order with `classes=NAMES`"
+        )
+    return Description.of(
+        detector.encoder,
+        detector.network,
+        classes,
+        postprocessing=detector.postprocessing.for_classes(classes),
+        provenance=detector.provenance,
     )
+
+
+def _import_passt(checkpoint: Path, output: Path, options: ImportOptions) -> None:
+    with expecting("PaSST", checkpoint):
+        encoder = passt.encoder(weights_of(read_checkpoint(checkpoint)))
+    weights = prefixed("encoder.", encoder.weights)
+    _write_encoder(encoder.settings, weights, checkpoint, output, options)
     log.info("Wrote an encoder. Train a detector on it with: harken train --encoder %s", output)
 
 
-def import_mat_sed(
-    checkpoint: Path, output: Path, precision: Precision, classes: Sequence[str] | None
-) -> None:
-    published = checkpoints.read_checkpoint(checkpoint)
-    network = mat_sed_network(published, checkpoint)
-    encoder = network.encoder.settings
-    if "mask_token" in published:
-        weights = network.state_dict()
-        trained = {
-            name: weights[name] for name in weights if name.startswith(("encoder.", "context."))
-        }
-        write_encoder(
-            output, trained, EncoderDescription(encoder=encoder, provenance=_origin(checkpoint))
-        )
-        log.warning(
-            "%s is from the masked-reconstruction stage, so its heads are untrained and it cannot detect. "
-            "Train on from its encoder and context network with: harken train --recipe mat-sed --encoder %s",
-            checkpoint,
-            output,
-        )
+def _import_mat_sed(checkpoint: Path, output: Path, options: ImportOptions) -> None:
+    with expecting("MAT-SED", checkpoint):
+        published = weights_of(read_checkpoint(checkpoint))
+        detector = mat_sed.detector(published)
+    if not mat_sed.is_first_stage(published):
+        _write_detector(detector, checkpoint, output, options)
         return
-    _write(network, checkpoint, output, precision, classes, *_published("mat-sed"))
-
-
-def import_dcase2024(
-    checkpoint: Path,
-    beats: Path,
-    output: Path,
-    precision: Precision,
-    classes: Sequence[str] | None,
-    student: bool,
-) -> None:
-    with expecting("DCASE 2024 baseline", checkpoint):
-        # The teacher is the average of the student's weights, and usually the better of the two.
-        state = checkpoints.tensors_of(
-            checkpoints.read_container(checkpoint)["state_dict"], checkpoint
-        )
-    encoder = read_beats(beats, checkpoints.read_container(beats))
-    network = crnn_network(
-        under("sed_student." if student else "sed_teacher.", state), encoder, checkpoint
-    )
-    _write(network, checkpoint, output, precision, classes, *_published("dcase2024-baseline"))
-
-
-def import_audioset(
-    kind: str, checkpoint: Path, output: Path, precision: Precision, classes: Sequence[str] | None
-) -> None:
-    build = beats_strong_network if kind == "beats-strong" else frame_mn_network
-    names = (PACKAGE_DATA / "audioset-strong-classes.txt").read_text(encoding="utf-8").splitlines()
-    # The publishers' filter of nine frames, and the middle one of the thresholds that they show.
-    postprocessing = Postprocessing(default=Rule(length=0.36, threshold=0.2))
-    _write(
-        build(checkpoints.read_checkpoint(checkpoint), checkpoint),
+    assert detector.encoder
+    trained = {
+        name: array
+        for name, array in detector.weights.items()
+        if name.startswith(("encoder.", "context."))
+    }
+    _write_encoder(detector.encoder, trained, checkpoint, output, options)
+    log.warning(
+        "%s is from the masked-reconstruction stage, so its heads are untrained and it cannot "
+        "detect. Train on from it with: harken train --recipe mat-sed --encoder %s",
         checkpoint,
         output,
-        precision,
-        classes,
-        names,
-        postprocessing,
-        "MIT, from github.com/fschmid56/PretrainedSED",
     )
 
 
-def _published(recipe: str) -> tuple[list[str], Postprocessing]:
-    settings = tomllib.loads((_RECIPES / f"{recipe}.toml").read_text(encoding="utf-8"))
-    return settings["data"]["classes"], Postprocessing.model_validate(settings["postprocessing"])
+def _import_dcase2024(checkpoint: Path, output: Path, options: ImportOptions) -> None:
+    assert options.encoder
+    encoder = read_beats(options.encoder, read_checkpoint(options.encoder))
+    with expecting("DCASE 2024 baseline", checkpoint):
+        published = weights_of(read_checkpoint(checkpoint)["state_dict"])
+        detector = dcase2024.detector(published, encoder, options.student)
+    _write_detector(detector, checkpoint, output, options)
 
 
-def _write(
-    network: MatSed | Crnn | BeatsStrong | FrameMn,
+def _import_beats_strong(checkpoint: Path, output: Path, options: ImportOptions) -> None:
+    with expecting("BEATs_strong", checkpoint):
+        detector = audioset.beats_strong(weights_of(read_checkpoint(checkpoint)))
+    _write_detector(detector, checkpoint, output, options)
+
+
+def _import_frame_mn(checkpoint: Path, output: Path, options: ImportOptions) -> None:
+    with expecting("frame_mn", checkpoint):
+        detector = audioset.frame_mn(weights_of(read_checkpoint(checkpoint)))
+    _write_detector(detector, checkpoint, output, options)
+
+
+_IMPORTS = {
+    "passt": _import_passt,
+    "mat-sed": _import_mat_sed,
+    "dcase2024": _import_dcase2024,
+    "beats-strong": _import_beats_strong,
+    "frame-mn": _import_frame_mn,
+}
+
+
+def _write_detector(
+    detector: PublishedDetector, checkpoint: Path, output: Path, options: ImportOptions
+) -> None:
+    """Fill a graph that comes with harken if one fits, and otherwise export one."""
+    description = describe(detector, checkpoint, options.classes)
+    provenance = _origin(checkpoint) | description.provenance
+    description = description.model_copy(update={"provenance": provenance})
+    precision = options.precision
+    check = steadiness_check([EXAMPLE])
+
+    graph = weightless.find_graph(detector.network.system, detector.weights)
+    if graph is None:
+        with needs_train_extra("Importing this checkpoint"):
+            from harken.convert.writing import write_model
+        network = load_network(description, detector.weights, checkpoint)
+        write_model(
+            output, network, description, precision, check, EXAMPLE, None, options.overwrite
+        )
+        return
+
+    check_weights(detector.weights, weightless.weight_shapes(graph), checkpoint)
+    with writing_model(output, options.overwrite) as draft:
+        write_weights(draft / WEIGHTS_FILE, detector.weights)
+        weightless.write_filled(graph, detector.weights, draft / GRAPH_FILE)
+        description = quantise_checked(draft / GRAPH_FILE, description, precision, check, EXAMPLE)
+        description.write(draft / DESCRIPTION_FILE)
+    log.info("Wrote %s", output)
+
+
+def _write_encoder(
+    settings: EncoderSettings,
+    weights: Weights,
     checkpoint: Path,
     output: Path,
-    precision: Precision,
-    classes: Sequence[str] | None,
-    usual_classes: Sequence[str],
-    postprocessing: Postprocessing,
-    licence: str | None = None,
+    options: ImportOptions,
 ) -> None:
-    names, outputs = tuple(classes or usual_classes), network.detection_head.out_features
-    if len(set(names)) < len(names):
-        raise UsageError("--classes names a class twice")
-    if len(names) != outputs:
-        raise ModelError(
-            f"{checkpoint}: has {outputs} classes, not {len(names)}; name them in order with --classes"
-        )
-    encoder = (
-        None
-        if isinstance(network, FrameMn) or network.encoder is None
-        else network.encoder.settings
-    )
-    description = Description(
-        classes=names,
-        timing=Timing.of(encoder, network.settings),
-        encoder=encoder,
-        network=network.settings,
-        postprocessing=postprocessing.for_classes(names),
-        provenance=_origin(checkpoint) | ({"licence": licence} if licence else {}),
-    )
-    write_model(output, network, description, precision, steadiness_trial([EXAMPLE]), EXAMPLE)
-
-
-def mat_sed_network(published: checkpoints.Weights, source: Path) -> MatSed:
-    """The network that the authors' tensors describe, set up as they test it."""
-    with expecting("MAT-SED", source):
-        weights = checkpoints.mat_sed_weights(published)
-        encoder = checkpoints.describe_encoder("passt", checkpoints.under("encoder.", weights))
-        context = ContextSettings(
-            width=encoder.width,
-            heads=len(weights["context.network.blocks.0.attention.content_bias"]),
-            layers=checkpoints.count_layers("context.network.blocks.", weights),
-        )
-        settings = MatSedSettings(
-            context=context,
-            tagging="attention" if "tagging_head.pool.query" in weights else "mean",
-            fusion=Fusion(cover_every_frame=False),
-        )
-        network = MatSed(encoder, settings, len(weights["detection_head.bias"]))
-    return _loaded(network, weights, source)
-
-
-def crnn_network(published: Weights, beats: Pretrained, source: Path) -> Crnn:
-    with expecting("DCASE 2024 baseline", source):
-        weights = checkpoints.crnn_weights(published)
-        settings = CrnnSettings(
-            channels=tuple(len(weights[f"blocks.{block}.norm.bias"]) for block in range(7)),
-            gru_width=weights["gru.recurrence.weight_hh_l0"].shape[1],
-            gru_layers=len(under("gru.recurrence.weight_hh_l", weights)) // 2,
-        )
-        network = Crnn(beats.settings, settings, len(weights["detection_head.bias"]))
-    return _loaded(network, weights | beats.weights, source)
-
-
-def beats_strong_network(published: Weights, source: Path) -> BeatsStrong:
-    with expecting("BEATs_strong", source):
-        encoder = checkpoints.beats_weights(
-            under("model.model.", published) or under("model.beats.", published)
-        )
-        head = under("strong_head.", published)
-        network = BeatsStrong(
-            checkpoints.describe_encoder("beats", encoder), BeatsStrongSettings(), len(head["bias"])
-        )
-    return _loaded(
-        network, prefixed("encoder.", encoder) | prefixed("detection_head.", head), source
-    )
-
-
-def frame_mn_network(published: Weights, source: Path) -> FrameMn:
-    def widths(block: Weights) -> tuple[int, int, int]:
-        last = checkpoints.count_layers("", block) - 1
-        return (
-            len(block["0.0.weight"]),
-            len(block.get("2.squeeze.bias", ())),
-            len(block[f"{last}.0.weight"]),
-        )
-
-    with expecting("frame_mn", source):
-        weights = checkpoints.frame_mn_weights(published)
-        settings = FrameMnSettings(
-            stem=len(weights["features.0.0.weight"]),
-            blocks=tuple(
-                widths(under(f"features.{index}.block.", weights)) for index in range(1, 16)
-            ),
-            width=len(weights["features.16.0.weight"]),
-        )
-        network = FrameMn(settings, len(weights["detection_head.bias"]))
-    return _loaded(network, weights, source)
-
-
-def _loaded(network: Network, weights: Weights, source: Path) -> Network:
-    load_strictly(network, weights, source)
-    return network.eval()
+    with needs_train_extra("Importing an encoder"):
+        from harken.convert.writing import write_encoder
+    # A file that does not fit is refused now, and not when training starts.
+    load_strictly(build_encoder(settings), under("encoder.", weights), checkpoint)
+    description = EncoderDescription(encoder=settings, provenance=_origin(checkpoint))
+    write_encoder(output, weights, description, options.overwrite)
 
 
 def _origin(checkpoint: Path) -> dict[str, Any]:

@@ -1,183 +1,188 @@
 """Finding the pre-trained weights that training starts from."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub
+from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from harken.convert import checkpoints
-from harken.convert.checkpoints import Weights, prefixed, under
-from harken.convert.downloads import check_digest, downloaded
-from harken.errors import HarkenError, ModelError, suggestion
+from harken.convert.checkpoints import read_checkpoint, weights_of
+from harken.convert.downloads import download
+from harken.convert.importing import fetch_named, read_beats
+from harken.convert.published import audioset, beats, passt, whisper
+from harken.convert.published.base import PublishedEncoder, expecting
+from harken.errors import ModelError, suggestion
+from harken.files import digest
 from harken.model.description import EncoderDescription, read_stored
 from harken.model.folder import ENCODER_FILE, WEIGHTS_FILE, read_description
-from harken.model.weights import load_strictly, read_weights
+from harken.model.registry import NAMED_MODELS, RELEASES, named_folder
+from harken.model.weights import Weights, load_strictly, prefixed, read_weights, under, without
+from harken.networks.crnn import Crnn
 from harken.networks.mat_sed import MatSed
-from harken.networks.settings import EncoderSettings
-from harken.networks.trainable import Trainable
-
-PASST_URL = "https://github.com/kkoutini/PaSST/releases/download/v0.0.1-audioset/passt-s-f128-p16-s10-ap.476-swa.pt"
-BEATS_FILE, BEATS_PAGE = (
-    "BEATs_iter3_plus_AS2M.pt",
-    "https://github.com/microsoft/unilm/tree/master/beats",
+from harken.networks.settings import (
+    BeatsStrongSettings,
+    EncoderSettings,
+    FrameMnSettings,
 )
-_BEATS_SHA256 = "d43cbfad4d7b56381c061d7a24774f908d4d94c72961f6eb1d9090ff18cd8d34"
-# What the tensors' shapes cannot show.
-_BEATS_SETTINGS = {
-    "deep_norm": True,
-    "layer_norm_first": False,
-    "max_distance": 800,
-    "activation_fn": "gelu",
-}
-_WHISPERS = ("whisper-tiny", "whisper-base", "whisper-small")
-_HUB_FILE = "model.safetensors"
+from harken.settings import explain
+
+NAMES = ("passt", *whisper.SHA256, *RELEASES)
 
 
 @dataclass(frozen=True)
 class Pretrained:
-    """An encoder's weights under `encoder.`, and a context network's under `context.` if it has one."""
-
     source: str
     settings: EncoderSettings
     weights: Weights
+    # A context network's, from MAT-SED's first stage.
+    context_weights: Weights = field(default_factory=dict)
 
     def cut(
         self, layers: int | None, taps: Sequence[int] | None, pooling: int | None = None
     ) -> EncoderSettings:
-        """The settings of this encoder's first layers. Whisper stops at its last tap unless told otherwise."""
+        """The settings of this encoder's first layers. What is left out suits its family."""
         whole = self.settings
+        taps_early = whole.family.taps_early
         if taps is None and layers is not None:
-            taps = range(1, layers + 1) if whole.kind == "whisper" else [min(layers, whole.taps[0])]
+            taps = range(1, layers + 1) if taps_early else [min(layers, whole.taps[0])]
         taps = tuple(taps or whole.taps)
-        layers = layers or (max(taps) if whole.kind == "whisper" else whole.layers)
-        if max(layers, *taps) > whole.layers:
+        layers = layers or (max(taps) if taps_early else whole.layers)
+        needed = max(layers, *taps)
+        if needed > whole.layers:
             raise ModelError(
-                f"{self.source}: has {whole.layers} layers, and the recipe needs {max(layers, *taps)}"
+                f"{self.source}: has {whole.layers} layers, and the recipe needs {needed}"
             )
-        return EncoderSettings.model_validate(
-            whole.model_dump()
-            | {"layers": layers, "taps": taps, "pooling": pooling or whole.pooling}
-        )
+        changes = {"layers": layers, "taps": taps, "pooling": pooling or whole.pooling}
+        try:
+            return EncoderSettings.model_validate(whole.model_dump() | changes)
+        except ValidationError as cause:
+            raise ModelError(f"{self.source}: {explain(cause)}") from cause
 
-    def load_into(self, network: Trainable) -> None:
-        assert network.encoder is not None
-        kept = network.encoder.settings.layers
-        dropped = tuple(f"blocks.{layer}." for layer in range(kept, self.settings.layers))
-        weights = {
-            name: tensor
-            for name, tensor in under("encoder.", self.weights).items()
-            if not name.startswith(dropped)
-        }
-        if dropped:
-            # The final norm belongs to the last layer, so an earlier one gets a fresh norm.
-            weights |= prefixed("norm.", network.encoder.norm.state_dict())
-        load_strictly(network.encoder, weights, self.source)
-        if isinstance(network, MatSed) and (context := under("context.", self.weights)):
-            load_strictly(network.context, context, self.source)
+    def load_into(self, network: MatSed | Crnn) -> None:
+        encoder = network.encoder
+        assert encoder is not None
+        dropped = range(encoder.settings.layers, self.settings.layers)
+        weights = without(tuple(f"blocks.{layer}." for layer in dropped), self.weights)
+        # The last norm belongs to the last layer, so an earlier layer keeps a fresh one.
+        if dropped or not under("norm.", weights):
+            fresh = {name: each.cpu().numpy() for name, each in encoder.norm.state_dict().items()}
+            weights |= prefixed("norm.", fresh)
+        load_strictly(encoder, weights, self.source)
+        if isinstance(network, MatSed) and self.context_weights:
+            load_strictly(network.context, self.context_weights, self.source)
 
 
 def find_pretrained(source: str) -> Pretrained:
-    """`passt`, a Whisper's name, a PaSST or BEATs checkpoint, a Hugging Face folder, or one of our own folders."""
-    path = Path(source)
-    if source == "passt" and not (path / ENCODER_FILE).is_file():
-        return _download_passt()
-    if source.removeprefix("openai/") in _WHISPERS and not path.exists():
-        return _read_whisper(_download_whisper(f"openai/{source.removeprefix('openai/')}"), source)
-    if path.name == BEATS_FILE and not path.exists():
-        raise ModelError(
-            f"{source}: no such file; download it from {BEATS_PAGE} and pass its path as --encoder"
-        )
-    if not path.exists():
-        known = ("passt", *_WHISPERS)
-        raise ModelError(
-            f"{source}: is not a file, a folder or one of {', '.join(known)}{suggestion(source, known)}"
-        )
-    if path.suffix == ".safetensors" or (path / _HUB_FILE).is_file():
-        return _read_whisper(path if path.is_file() else path / _HUB_FILE, source)
-    if path.is_file():
-        contents = checkpoints.read_container(path)
-        return read_beats(path, contents) if "cfg" in contents else read_passt(path, contents)
+    """One of `NAMES`, a published checkpoint, a Hugging Face folder, or a folder of our own."""
+    path = _locate(source)
     if (path / ENCODER_FILE).is_file():
         settings = read_stored(path / ENCODER_FILE, EncoderDescription).encoder
-        return Pretrained(source, settings, read_weights(path / WEIGHTS_FILE))
-    encoder = read_description(path).encoder
-    if encoder is None or not (path / WEIGHTS_FILE).is_file():
-        raise ModelError(f"{source}: is ONNX only, so it has no weights to train from")
-    return Pretrained(
-        source, encoder, prefixed("encoder.", under("encoder.", read_weights(path / WEIGHTS_FILE)))
+        weights = read_weights(path / WEIGHTS_FILE)
+        return Pretrained(source, settings, under("encoder.", weights), under("context.", weights))
+    if path.suffix == ".safetensors":
+        encoder = _read_whisper(path)
+    elif (path / whisper.FILE).is_file():
+        encoder = _read_whisper(path / whisper.FILE)
+    elif path.is_file():
+        encoder = _read_checkpoint(path)
+    else:
+        encoder = _read_model(path, source)
+    return Pretrained(source, encoder.settings, encoder.weights)
+
+
+def _locate(source: str) -> Path:
+    """A folder of weights wins over a name, but any other folder does not."""
+    path = Path(source)
+    if any((path / name).is_file() for name in (WEIGHTS_FILE, whisper.FILE)):
+        return path
+    if source == "passt":
+        return _download_passt()
+    if source.removeprefix("openai/") in whisper.SHA256:
+        return _download_whisper(source.removeprefix("openai/"))
+    if source in NAMED_MODELS:
+        return fetch_named(source) if source in RELEASES else named_folder(source)
+    if path.exists():
+        return path
+    if path.name == beats.FILE:
+        raise ModelError(
+            f"{source}: no such file; download it from {beats.PAGE} and pass it as `encoder=FILE`"
+        )
+    raise ModelError(
+        f"{source}: is not a file, a folder or one of {', '.join(NAMES)}{suggestion(source, NAMES)}"
     )
 
 
-@contextmanager
-def expecting(kind: str, source: Path | str) -> Iterator[None]:
-    """Report tensors that are absent or misshapen as the wrong kind of file."""
-    try:
-        yield
-    except HarkenError:
-        raise
-    except KeyError as cause:
+def _read_checkpoint(path: Path) -> PublishedEncoder:
+    contents = read_checkpoint(path)
+    if "cfg" in contents:
+        return read_beats(path, contents)
+    if "strong_head.bias" in contents:
         raise ModelError(
-            f"{source}: is not a {kind} checkpoint, as it has no tensor for {cause}"
-        ) from cause
-    except (IndexError, RuntimeError, TypeError, ValueError, SafetensorError) as cause:
-        raise ModelError(f"{source}: is damaged, or is not a {kind} checkpoint") from cause
-
-
-def read_passt(path: Path, contents: dict[str, Any]) -> Pretrained:
+            f"{path}: is a detector's checkpoint; convert it with harken import, "
+            "and pass the result as `encoder=DIR`"
+        )
     with expecting("PaSST", path):
-        weights = checkpoints.passt_weights(checkpoints.tensors_of(contents, path))
-        return Pretrained(
-            str(path), checkpoints.describe_encoder("passt", weights), prefixed("encoder.", weights)
-        )
+        return passt.encoder(weights_of(contents))
 
 
-def read_beats(path: Path, contents: dict[str, Any]) -> Pretrained:
-    if path.name == BEATS_FILE:
-        check_digest(path, _BEATS_SHA256)
-    with expecting("BEATs", path):
-        for name, value in _BEATS_SETTINGS.items():
-            if contents["cfg"].get(name, value) != value:
-                raise ModelError(
-                    f"{path}: has {name} = {contents['cfg'][name]}, and harken's BEATs has {value}"
-                )
-        weights = checkpoints.beats_weights(checkpoints.tensors_of(contents["model"], path))
-        return Pretrained(
-            str(path), checkpoints.describe_encoder("beats", weights), prefixed("encoder.", weights)
-        )
+def _read_model(folder: Path, source: str) -> PublishedEncoder:
+    description = read_description(folder)
+    if not (folder / WEIGHTS_FILE).is_file():
+        raise ModelError(f"{source}: is ONNX only, so it has no weights to train from")
+    architecture = description.read_architecture(source)
+    weights = read_weights(folder / WEIGHTS_FILE)
+    if isinstance(architecture.network, FrameMnSettings):
+        return audioset.frame_mn_trunk(architecture.network, weights)
+    if architecture.encoder is None:
+        raise ModelError(f"{source}: has no encoder to train from")
+    if isinstance(architecture.network, BeatsStrongSettings):
+        return audioset.beats_strong_trunk(architecture.encoder, weights)
+    return PublishedEncoder(architecture.encoder, under("encoder.", weights))
 
 
-def _read_whisper(path: Path, source: str) -> Pretrained:
-    with expecting("Whisper", path), safe_open(path, framework="pt") as file:
-        names = [name for name in file.keys() if name.startswith("model.encoder.")]  # noqa: SIM118 (not a dict)
-        weights = checkpoints.whisper_weights(
-            under("model.encoder.", {name: file.get_tensor(name) for name in names})
-        )
-        return Pretrained(
-            source, checkpoints.describe_encoder("whisper", weights), prefixed("encoder.", weights)
-        )
-
-
-def _download_whisper(repository: str) -> Path:
-    cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE)
+def _read_whisper(path: Path) -> PublishedEncoder:
     try:
-        return Path(
-            cached
-            if isinstance(cached, str)
-            else huggingface_hub.hf_hub_download(repository, _HUB_FILE)
-        )
-    except (
-        Exception
-    ) as cause:  # The hub's client raises its own errors and those of its HTTP library.
+        # Through torch, as the file may hold bfloat16.
+        with safe_open(path, framework="pt") as file:
+            stored = file.keys()
+            names = [name for name in stored if name.startswith(whisper.PREFIX)]
+            published = {name: file.get_tensor(name).float().numpy() for name in names}
+    except SafetensorError as cause:
+        raise ModelError(f"{path}: is damaged, or is not a Whisper checkpoint") from cause
+    with expecting("Whisper", path):
+        return whisper.encoder(published)
+
+
+def _download_whisper(name: str) -> Path:
+    """Through Hugging Face's client, whose cache other programs share."""
+    repository = f"openai/{name}"
+    found = huggingface_hub.try_to_load_from_cache(repository, whisper.FILE)
+    if not isinstance(found, str):
+        try:
+            found = huggingface_hub.hf_hub_download(repository, whisper.FILE)
+        except Exception as cause:  # It raises its own errors, and those of its HTTP library.
+            raise ModelError(
+                f"{repository}: could not be downloaded ({type(cause).__name__}); fetch "
+                f"{whisper.FILE} from https://huggingface.co/{repository} and pass it as "
+                "`encoder=FILE`"
+            ) from cause
+    path = Path(found)
+    if digest(path) != whisper.SHA256[name]:
         raise ModelError(
-            f"{repository}: could not be downloaded ({type(cause).__name__}); "
-            f"fetch {_HUB_FILE} from https://huggingface.co/{repository} and pass its path as --encoder"
-        ) from cause
+            f"{path.resolve()}: was refused, as its SHA-256 is not that of {repository}; delete it "
+            f"to download it again or, if you trust it, pass `encoder=FILE` with {path}"
+        )
+    return path
 
 
-def _download_passt() -> Pretrained:
-    with downloaded(PASST_URL, "pass its path as --encoder", keep=True) as path:
-        return read_passt(path, checkpoints.read_container(path))
+def _download_passt() -> Path:
+    # No checksum of this file is published, so it is only checked to be whole.
+    path = download(passt.URL, None, advice="pass it as `encoder=FILE`")
+    try:
+        read_checkpoint(path)
+    except ModelError:
+        path.unlink()  # Or every later run would find the bad copy.
+        raise
+    return path

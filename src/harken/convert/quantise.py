@@ -1,9 +1,9 @@
-"""Turning a graph's linear layers to int8, as far as its scores can bear."""
+"""Turning a graph's linear layers to int8, as far as its scores allow."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -13,90 +13,116 @@ from onnxruntime.quantization import QuantType, quantize_dynamic
 from harken.audio import Audio, Samples, stream
 from harken.convert.graphs import quietly
 from harken.detection.detector import Detector
-from harken.detection.engines.onnx import open_session
+from harken.detection.engines.base import WAVEFORM
+from harken.detection.engines.onnx import OnnxEngine, open_session
 from harken.detection.windows import cut_windows
-from harken.model.timing import Timing
+from harken.events import Floats
+from harken.model.description import Description, Precision
 
-MOST_PSDS_LOST = 0.005
-LEAST_STEADY_SHARE = 0.99
+log = logging.getLogger(__name__)
+
+_MOST_PSDS_LOST = 0.005
+# Without labels, this share of the scores that matter must move by less than the tolerance.
+_LEAST_STEADY_SHARE = 0.99
+_LEAST_SCORE_THAT_MATTERS = 0.1
+_TOLERANCE = 0.05
 # The shares of the layers, worst first, to leave in float32 in successive attempts.
-_SHARES_SPARED = (1 / 8, 1 / 4, 1 / 2)
+_SHARES_IN_FLOAT32 = (1 / 8, 1 / 4, 1 / 2)
 
 
-@dataclass(frozen=True)
-class Verdict:
+class CheckResult(NamedTuple):
     passed: bool
     evidence: str
 
 
-# Given the float32 detector, a trial returns the judge of its int8 rivals.
-Trial = Callable[[Detector], Callable[[Detector], Verdict]]
+# Given the float32 detector as the reference, it returns the test for each int8 candidate.
+QuantisationCheck = Callable[[Detector], Callable[[Detector], CheckResult]]
 
 
-def psds_trial(psds1: Callable[[Detector], float], otherwise: Trial) -> Trial:
-    def prepare(exact: Detector) -> Callable[[Detector], Verdict]:
-        before = psds1(exact)
-        if before <= MOST_PSDS_LOST:
-            return otherwise(exact)  # A score with no room to fall would pass anything.
+def psds_check(
+    psds1: Callable[[Detector], float], otherwise: QuantisationCheck
+) -> QuantisationCheck:
+    """For audio with labels: PSDS1 must hardly fall."""
 
-        def judge(rival: Detector) -> Verdict:
-            after = psds1(rival)
-            return Verdict(
-                before - after <= MOST_PSDS_LOST,
-                f"PSDS1 {after:.4f}, against {before:.4f} in float32",
-            )
+    def against(reference: Detector) -> Callable[[Detector], CheckResult]:
+        before = psds1(reference)
+        if before <= _MOST_PSDS_LOST:
+            return otherwise(reference)  # A score with no room to fall would pass anything.
 
-        return judge
+        def test(candidate: Detector) -> CheckResult:
+            after = psds1(candidate)
+            evidence = f"PSDS1 {after:.4f}, against {before:.4f} in float32"
+            return CheckResult(before - after <= _MOST_PSDS_LOST, evidence)
 
-    return prepare
+        return test
+
+    return against
 
 
-def steadiness_trial(recordings: Sequence[Audio], sample_rate: int | None = None) -> Trial:
+def steadiness_check(
+    recordings: Sequence[Audio], sample_rate: int | None = None
+) -> QuantisationCheck:
     """For audio without labels: nearly all the scores that matter must stay close."""
 
-    def scores(detector: Detector) -> np.ndarray:
-        return np.concatenate(
-            [
-                detector.using(postprocess="none").score(audio, sample_rate).values
-                for audio in recordings
-            ]
-        )
+    def scores(detector: Detector) -> Floats:
+        raw = detector.using(postprocess="none")
+        return np.concatenate([raw.score(audio, sample_rate).values for audio in recordings])
 
-    def prepare(exact: Detector) -> Callable[[Detector], Verdict]:
-        before = scores(exact)
+    def against(reference: Detector) -> Callable[[Detector], CheckResult]:
+        before = scores(reference)
+        return lambda candidate: _steadiness(before, scores(candidate))
 
-        def judge(rival: Detector) -> Verdict:
-            after = scores(rival)
-            moves = np.abs(after - before)[np.maximum(before, after) > 0.1]
-            if moves.size == 0:
-                return Verdict(
-                    False, "no score on the test audio is above 0.1, so nothing vouches for int8"
-                )
-            steady = float(np.mean(moves < 0.05))
-            return Verdict(
-                steady >= LEAST_STEADY_SHARE,
-                f"{steady:.1%} of the scores above 0.1 move by under 0.05",
-            )
-
-        return judge
-
-    return prepare
+    return against
 
 
-def attempts(exact: Path, output: Path, probe: Audio, timing: Timing) -> Iterator[tuple[int, int]]:
-    """Write ever more cautious int8 versions to `output`, yielding the layers in int8 and their total."""
-    layers = _linear_layers(onnx.load(exact))
-    _quantise(exact, output, layers)
-    yield len(layers), len(layers)
+def _steadiness(before: Floats, after: Floats) -> CheckResult:
+    least = _LEAST_SCORE_THAT_MATTERS
+    moves = np.abs(after - before)[np.maximum(before, after) > least]
+    if moves.size == 0:
+        return CheckResult(False, f"no score on the test audio is above {least}")
+    steady = float(np.mean(moves < _TOLERANCE))
+    evidence = f"{steady:.1%} of the scores above {least} move by under {_TOLERANCE}"
+    return CheckResult(steady >= _LEAST_STEADY_SHARE, evidence)
+
+
+def quantise_checked(
+    graph: Path,
+    description: Description,
+    precision: Precision,
+    check: QuantisationCheck,
+    probe: Audio,
+    threads: int | None = None,
+) -> Description:
+    """Replace a float32 graph by the first attempt that passes, and describe the outcome.
+
+    `probe` is typical audio, on which the layers are ranked.
+    """
+    if precision == "float32":
+        return description
+    test = check(Detector.of(OnnxEngine(graph, threads), description))
+    timing = description.timing
     window = next(cut_windows(stream(probe, timing.sample_rate), timing)).samples
-    layers = _worst_first(exact, layers, window, output)
-    for spared in sorted({int(share * len(layers)) for share in _SHARES_SPARED} - {0}):
-        _quantise(exact, output, layers[spared:])
-        yield len(layers) - spared, len(layers)
+    attempt = graph.with_name("int8.onnx")
+    changes: dict[str, Any] = {}
+    finding = "it has no linear layer"
+    for in_int8, layers in _attempts(graph, attempt, window, threads):
+        outcome = {"precision": "int8" if in_int8 == layers else "mixed"}
+        candidate = description.model_copy(update=outcome)
+        result = test(Detector.of(OnnxEngine(attempt, threads), candidate))
+        finding = f"{in_int8} of {layers} layers in int8: {result.evidence}"
+        log.info("%s", finding)
+        if result.passed or precision == "int8":
+            attempt.replace(graph)
+            changes = outcome
+            break
+    else:
+        log.info("Keeping float32")
+    changes["provenance"] = description.provenance | {"int8_check": finding}
+    return description.model_copy(update=changes)
 
 
-def quantise_whole(exact: Path, output: Path) -> None:
-    _quantise(exact, output, _linear_layers(onnx.load(exact)))
+def quantise_whole(source: Path, target: Path) -> None:
+    _quantise(source, target, _linear_layers(onnx.load(source)))
 
 
 class _Layer(NamedTuple):
@@ -106,22 +132,38 @@ class _Layer(NamedTuple):
     inputs: list[str]
 
 
+def _attempts(
+    source: Path, target: Path, window: Samples, threads: int | None
+) -> Iterator[tuple[int, int]]:
+    """Write ever more cautious versions to `target`. Yield the layers in int8, and all layers."""
+    layers = _linear_layers(onnx.load(source))
+    if not layers:
+        return
+    _quantise(source, target, layers)
+    yield len(layers), len(layers)
+    layers = _worst_first(source, layers, window, threads)
+    for in_float32 in sorted({int(share * len(layers)) for share in _SHARES_IN_FLOAT32} - {0}):
+        _quantise(source, target, layers[in_float32:])
+        yield len(layers) - in_float32, len(layers)
+
+
 def _linear_layers(model: onnx.ModelProto) -> list[_Layer]:
-    weights = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
+    matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
     layers: dict[str, _Layer] = {}
     for node in model.graph.node:
-        if node.op_type == "MatMul" and node.input[1] in weights:
-            layer = layers.setdefault(node.input[1], _Layer([], []))
+        if node.op_type == "MatMul" and node.input[1] in matrices:
+            features, weight = node.input
+            layer = layers.setdefault(weight, _Layer([], []))
             layer.nodes.append(node.name)
-            layer.inputs.append(node.input[0])
+            layer.inputs.append(features)
     return list(layers.values())
 
 
-def _quantise(exact: Path, output: Path, layers: Iterable[_Layer]) -> None:
+def _quantise(source: Path, target: Path, layers: Iterable[_Layer]) -> None:
     with quietly():
         quantize_dynamic(
-            exact,
-            output,
+            source,
+            target,
             op_types_to_quantize=["MatMul"],
             nodes_to_quantize=[node for layer in layers for node in layer.nodes],
             per_channel=True,
@@ -130,24 +172,32 @@ def _quantise(exact: Path, output: Path, layers: Iterable[_Layer]) -> None:
         )
 
 
-def _worst_first(exact: Path, layers: list[_Layer], window: Samples, scratch: Path) -> list[_Layer]:
-    """Rank layers by their input's peak over its mean size: one scale must span the peak, at the rest's cost."""
-    model = onnx.load(exact)
+def _worst_first(
+    graph: Path, layers: list[_Layer], window: Samples, threads: int | None
+) -> list[_Layer]:
+    """Rank layers by their input's crest factor, which is its peak over its mean size.
+
+    One scale must span the peak, which leaves few steps for all other values.
+    """
+    model = onnx.load(graph)
     inputs = sorted({name for layer in layers for name in layer.inputs})
-    for name in inputs:
-        size, peak, mean, crest = (f"{name}.{part}" for part in ("size", "peak", "mean", "crest"))
-        model.graph.node.extend(
-            [
-                helper.make_node("Abs", [name], [size]),
-                helper.make_node("ReduceMax", [size], [peak], keepdims=0),
-                helper.make_node("ReduceMean", [size], [mean], keepdims=0),
-                helper.make_node("Div", [peak, mean], [crest]),
-            ]
-        )
-        model.graph.output.append(helper.make_tensor_value_info(crest, onnx.TensorProto.FLOAT, []))
-    onnx.save(model, scratch)
-    measured = open_session(scratch).run(
-        [f"{name}.crest" for name in inputs], {"waveform": window[None]}
-    )
-    crests = dict(zip(inputs, np.nan_to_num(measured), strict=True))
-    return sorted(layers, key=lambda layer: -max(crests[name] for name in layer.inputs))
+    outputs = [_add_crest_factor(model.graph, name) for name in inputs]
+    session = open_session(model.SerializeToString(), threads)
+    measured = np.nan_to_num(session.run(outputs, {WAVEFORM: window[None]}))
+    crest_factors = dict(zip(inputs, measured, strict=True))
+    return sorted(layers, key=lambda layer: -max(crest_factors[name] for name in layer.inputs))
+
+
+def _add_crest_factor(graph: onnx.GraphProto, name: str) -> str:
+    """Give a graph an output with a tensor's crest factor, and return that output's name."""
+    size, peak, mean, crest = (f"{name}.{part}" for part in ("size", "peak", "mean", "crest"))
+    graph.node.append(helper.make_node("Abs", [name], [size]))
+    graph.node.append(helper.make_node("ReduceMax", [size], [peak], keepdims=0))
+    graph.node.append(helper.make_node("ReduceMean", [size], [mean], keepdims=0))
+    graph.node.append(helper.make_node("Div", [peak, mean], [crest]))
+    graph.output.append(helper.make_tensor_value_info(crest, onnx.TensorProto.FLOAT, []))
+    return crest
+
+
+psds_trial = psds_check  # SHIM
+steadiness_trial = steadiness_check  # SHIM

@@ -1,23 +1,27 @@
-"""Writing model folders and encoder folders."""
+"""Writing a torch network as a model folder, and an encoder as a folder to train from."""
 
 import logging
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from safetensors.torch import save
-from torch import Tensor, nn
+import torch
+from torch import nn
 
 from harken.audio import Audio
-from harken.convert import quantise
 from harken.convert.export import export_graph
+from harken.convert.quantise import QuantisationCheck, quantise_checked
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import OnnxEngine
 from harken.model.description import Description, EncoderDescription, Precision
-from harken.model.folder import DESCRIPTION_FILE, ENCODER_FILE, GRAPH_FILE, WEIGHTS_FILE
+from harken.model.folder import (
+    DESCRIPTION_FILE,
+    ENCODER_FILE,
+    GRAPH_FILE,
+    WEIGHTS_FILE,
+    writing_model,
+)
+from harken.model.weights import write_weights
 
 log = logging.getLogger(__name__)
 
@@ -27,76 +31,36 @@ def write_model(
     network: nn.Module,
     description: Description,
     precision: Precision,
-    trial: quantise.Trial,
+    check: QuantisationCheck,
     probe: Audio,
-    finish: Callable[[Detector], Description] = lambda detector: detector.description,
+    finish: Callable[[Detector], Description] | None = None,
+    overwrite: bool = False,
 ) -> Description:
-    """Export a network and store it, in int8 as far as `trial` allows. `probe` is typical audio.
+    """Export a network and store it, in int8 as far as `check` allows. `probe` is typical audio.
 
-    `finish` sees the model as users will run it, and gives the description to store.
+    `finish` is given the model as users will run it, and returns the description to store.
     """
-    with _staging(folder) as staging:
-        _write_weights(network.state_dict(), staging)
+    threads = torch.get_num_threads()
+    with writing_model(folder, overwrite) as draft:
+        write_weights(draft / WEIGHTS_FILE, network.cpu().state_dict())
         log.info("Exporting to ONNX")
-        export_graph(network.cpu(), description.timing.window, staging / GRAPH_FILE)
-        detector = Detector.of(OnnxEngine(staging / GRAPH_FILE), description)
-        if precision != "float32":
-            detector = _try_int8(staging / GRAPH_FILE, detector, precision == "int8", trial, probe)
-        description = finish(detector)
-        description.write(staging / DESCRIPTION_FILE)
+        graph = draft / GRAPH_FILE
+        export_graph(network, description.timing.window, graph)
+        description = quantise_checked(graph, description, precision, check, probe, threads)
+        if finish:
+            description = finish(Detector.of(OnnxEngine(graph, threads), description))
+        description.write(draft / DESCRIPTION_FILE)
     log.info("Wrote %s", folder)
     return description
 
 
 def write_encoder(
-    folder: Path, weights: Mapping[str, Tensor], description: EncoderDescription
+    folder: Path,
+    weights: Mapping[str, Any],
+    description: EncoderDescription,
+    overwrite: bool = False,
 ) -> None:
-    with _staging(folder) as staging:
-        _write_weights(weights, staging)
-        description.write(staging / ENCODER_FILE)
-
-
-def _try_int8(
-    graph: Path, exact: Detector, forced: bool, trial: quantise.Trial, probe: Audio
-) -> Detector:
-    judge, description = trial(exact), exact.description
-    rival_graph, kept, precision = graph.with_name("int8.onnx"), exact, "float32"
-    for quantised, layers in quantise.attempts(graph, rival_graph, probe, description.timing):
-        rival = Detector.of(OnnxEngine(rival_graph), description)
-        verdict = judge(rival)
-        finding = f"{quantised} of {layers} layers in int8: {verdict.evidence}"
-        log.info("%s", finding)
-        if verdict.passed or forced:
-            rival_graph.replace(graph)
-            kept, precision = rival, "int8" if quantised == layers else "mixed"
-            break
-    else:
-        log.info("Keeping float32")
-    changes = {
-        "precision": precision,
-        "provenance": description.provenance | {"int8_check": finding},
-    }
-    return replace(kept, description=description.model_copy(update=changes))
-
-
-def _write_weights(weights: Mapping[str, Tensor], folder: Path) -> None:
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    # Not `save_file`, whose file only its owner can read.
-    (folder / WEIGHTS_FILE).write_bytes(save(tensors))
-
-
-@contextmanager
-def _staging(folder: Path) -> Iterator[Path]:
-    """A place to assemble the files, so that an old model stays whole until the new one is complete."""
-    folder.mkdir(parents=True, exist_ok=True)
-    # The descriptions go first and come back last: without one, no mixture of files passes for a model.
-    names = (DESCRIPTION_FILE, ENCODER_FILE, GRAPH_FILE, WEIGHTS_FILE)
-    for abandoned in folder.glob(".writing-*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as staging:
-        yield Path(staging)
-        for name in names:
-            (folder / name).unlink(missing_ok=True)
-        for name in reversed(names):
-            if Path(staging, name).exists():
-                Path(staging, name).replace(folder / name)
+    """The encoder's weights are under `encoder.`, and any context network's under `context.`."""
+    with writing_model(folder, overwrite) as draft:
+        write_weights(draft / WEIGHTS_FILE, weights)
+        description.write(draft / ENCODER_FILE)

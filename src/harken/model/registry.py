@@ -13,8 +13,18 @@ CheckpointKind = Literal["passt", "mat-sed", "dcase2024", "beats-strong", "frame
 DEFAULT_MODEL = "everyday"
 BUNDLED = PACKAGE_DATA / DEFAULT_MODEL
 
+# Each name, with a line for `harken info`.
+NAMED_MODELS = {
+    DEFAULT_MODEL: "Household, animal, human and outdoor sounds. Bundled. Non-commercial.",
+    "everyday-small": "The same classes, faster and less accurate. Bundled. Non-commercial.",
+    "audioset": "447 AudioSet classes: BEATs_strong_1 by Schmid et al., a 364 MB download. MIT.",
+    "audioset-small": "The same classes from the far smaller frame_mn10, a 16 MB download. MIT.",
+}
+
 
 class Release(NamedTuple):
+    """The published checkpoint that a named model is converted from."""
+
     kind: CheckpointKind
     url: str
     sha256: str
@@ -33,7 +43,6 @@ RELEASES = {
         "4a0fe320d5369987b772394c51881fb20a602967e6842f72f3e5c8181065ece7",
     ),
 }
-NAMED_MODELS = (DEFAULT_MODEL, "everyday-small", *RELEASES)
 
 
 def named_folder(name: str) -> Path:

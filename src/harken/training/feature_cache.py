@@ -39,7 +39,7 @@ _Encode = Callable[[Tensor], Tensor]
 
 
 class _View(nn.Module):
-    """Encodes the whole window or, given a fusion, its local windows, with an encoder of its own."""
+    """Encodes the whole window or, given a fusion, its local windows. It copies the encoder."""
 
     def __init__(self, backbone: Backbone, fusion: Fusion | None) -> None:
         super().__init__()
@@ -192,7 +192,7 @@ class FeatureCache:
 
 
 def _keeps_columns(backbone: Backbone) -> bool:
-    """Whether the whole window is stored as columns, because there are fewer of them than frames."""
+    """Whether the whole window is stored as columns, as there are fewer of them than frames."""
     return backbone.stride > backbone.settings.spectra_per_frame
 
 

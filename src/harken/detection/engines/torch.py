@@ -12,7 +12,8 @@ from harken.detection.engines.base import OUTPUTS
 from harken.errors import ModelError
 from harken.events import Floats
 from harken.model.description import Description
-from harken.model.weights import load_network
+from harken.model.folder import WEIGHTS_FILE
+from harken.model.weights import load_network, read_weights
 
 
 class TorchEngine:
@@ -54,5 +55,6 @@ def open_engine(
 ) -> TorchEngine:
     if device == "cuda" and not torch.cuda.is_available():
         raise ModelError(f"{folder}: cannot run on CUDA, as torch finds no GPU")
-    engine = TorchEngine(load_network(folder, description).to(device))
+    network = load_network(description, read_weights(folder / WEIGHTS_FILE), folder)
+    engine = TorchEngine(network.to(device))
     return engine.with_threads(threads) if threads else engine

@@ -1,0 +1,1 @@
+"""Other projects' checkpoints, with their tensors named as our networks name them. No torch."""
