@@ -3,6 +3,7 @@ from .api.detectors import load as load
 from .api.ensembles import ensemble as ensemble
 from .api.evaluation import evaluate as evaluate
 from .api.evaluation import tune as tune
+from .api.finding import find as find
 from .api.importing import import_checkpoint as import_checkpoint
 from .api.reports import report as report
 from .api.training import train as train

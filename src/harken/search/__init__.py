@@ -1,0 +1,1 @@
+"""Finding sounds that are like a few marked ones, with no network."""

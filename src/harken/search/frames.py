@@ -1,0 +1,153 @@
+"""What each frame holds above the background, and its mean over any stretch of time."""
+
+import numpy as np
+
+from harken.compiling import compiled
+from harken.events import Floats
+from harken.search.spectra import BANDS, Chunk
+
+# Neighbouring bands form groups. The texture is measured for each group, in four directions.
+GROUP_BANDS = 4
+GROUPS = BANDS // GROUP_BANDS
+DIRECTIONS = 4
+
+# Levels are natural logarithms of power over the background. Noise alone reaches about this one.
+NOISE_LEVEL = 0.15
+# A level below this has no texture, which would be that of the noise.
+_TEXTURE_LEVEL = 0.5
+
+# The background is this quantile of each band's power, raised to lie above most of the noise.
+_BACKGROUND_QUANTILE = 0.3
+_BACKGROUND_GAIN = 1.5
+_BACKGROUND_FRAMES = 1_500
+# Whatever lies 60 dB below the loud frames is background, so that a codec's residue is no sound.
+_DYNAMIC_RANGE = 1e-6
+# Below the rounding noise of 24-bit samples.
+_SILENCE = 1e-16
+
+
+class Frames:
+    """A chunk's features. Positions are in frames from its start."""
+
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+        self.count = len(chunk.powers)
+        smooth = _smoothed(chunk.powers)
+        block = max(_BACKGROUND_FRAMES, chunk.front_end.margin // 2)
+        ratios = (smooth + chunk.powers) / (2 * _background(smooth, block))
+        levels = np.log(np.maximum(ratios, 1))  # (frames, bands)
+        self._level_sums, self._texture_sums = _running_sums(levels)
+        self._grids: dict[float, Floats] = {}
+
+    def to_seconds(self, positions: Floats) -> Floats:
+        return self.chunk.start + positions * self.chunk.front_end.frame_seconds
+
+    def to_positions(self, seconds: Floats) -> Floats:
+        return (seconds - self.chunk.start) / self.chunk.front_end.frame_seconds
+
+    def levels(self, edges: Floats, groups: range, merged: int = 1) -> Floats:
+        """Map (spans, cells + 1) positions to (spans, cells, bands) of mean levels.
+
+        `merged` bands at a time are averaged into one.
+        """
+        first, stop = groups.start * GROUP_BANDS, groups.stop * GROUP_BANDS
+        return _cell_means(self._level_sums, np.ascontiguousarray(edges), first, stop, merged)
+
+    def textures(self, spans: Floats, groups: range) -> Floats:
+        """Map (spans, 2) positions to (spans, groups, directions) of the level's mean change."""
+        first, stop = groups.start * DIRECTIONS, groups.stop * DIRECTIONS
+        means = _cell_means(self._texture_sums, np.ascontiguousarray(spans), first, stop, 1)
+        return means.reshape(len(spans), len(groups), DIRECTIONS)
+
+    def grid(self, cell: float) -> Floats:
+        """(cells, pairs of bands) of what exceeds the noise, from two cells before the start."""
+        if cell not in self._grids:
+            edges = np.arange(-2 * cell, self.count + 3 * cell, cell)
+            levels = self.levels(edges[None], range(GROUPS), merged=2)[0]
+            self._grids[cell] = above_noise(levels)
+        return self._grids[cell]
+
+
+def above_noise(levels: Floats) -> Floats:
+    return np.maximum(levels - NOISE_LEVEL, 0)
+
+
+def unit(vectors: Floats, softness: float = 1e-9) -> Floats:
+    """Scale along the last axis to length one. A vector as faint as `softness` stays shorter."""
+    squares = np.einsum("...i,...i->...", vectors, vectors)
+    return vectors / np.sqrt(squares + softness)[..., None]
+
+
+def _smoothed(powers: Floats) -> Floats:
+    padded = np.concatenate([powers[:1], powers, powers[-1:]])
+    return (padded[:-2] + padded[1:-1] + padded[2:]) / 3
+
+
+def _background(powers: Floats, block: int) -> Floats:
+    """Each band's steady power: measured in blocks of frames, and interpolated between them."""
+    parts = np.array_split(powers, max(1, round(len(powers) / block)))
+    steady = np.array([_steady_power(part) for part in parts])  # (blocks, bands)
+    if len(parts) == 1:
+        return steady
+    places = (np.arange(len(powers)) + 0.5) * len(parts) / len(powers) - 0.5
+    places = np.clip(places, 0, len(parts) - 1)
+    before = np.minimum(places.astype(int), len(parts) - 2)
+    share = (places - before).astype(np.float32)[:, None]
+    return steady[before] * (1 - share) + steady[before + 1] * share
+
+
+def _steady_power(powers: Floats) -> Floats:
+    ranked = np.sort(powers[::2].T, axis=1)  # (bands, frames)
+    steady = ranked[:, int(_BACKGROUND_QUANTILE * ranked.shape[1])] * _BACKGROUND_GAIN
+    # A single click says little about the range, unless it is the only sound.
+    loud = max(ranked[:, int(0.99 * ranked.shape[1])].max(), ranked[:, -1].max() / 100)
+    return np.maximum(steady, max(loud * _DYNAMIC_RANGE, _SILENCE))
+
+
+@compiled
+def _running_sums(levels: Floats) -> tuple[Floats, Floats]:
+    """The sums up to each frame of the levels, and of their change in each group and direction."""
+    frames = len(levels)
+    level_sums = np.zeros((frames + 1, BANDS))
+    texture_sums = np.zeros((frames + 1, GROUPS * DIRECTIONS))
+    clear = np.maximum(levels - np.float32(_TEXTURE_LEVEL), np.float32(0))
+    for frame in range(frames):
+        earlier = max(frame - 1, 0)
+        later = min(frame + 1, frames - 1)
+        for column in range(GROUPS * DIRECTIONS):
+            texture_sums[frame + 1, column] = texture_sums[frame, column]
+        for band in range(BANDS):
+            level_sums[frame + 1, band] = level_sums[frame, band] + levels[frame, band]
+            in_time = clear[later, band] - clear[earlier, band]
+            in_frequency = clear[frame, min(band + 1, BANDS - 1)] - clear[frame, max(band - 1, 0)]
+            column = band // GROUP_BANDS * DIRECTIONS
+            scale = 0.5 / GROUP_BANDS  # A difference spans two steps.
+            diagonal = scale / np.sqrt(2)
+            texture_sums[frame + 1, column] += scale * abs(in_time)
+            texture_sums[frame + 1, column + 1] += scale * abs(in_frequency)
+            texture_sums[frame + 1, column + 2] += diagonal * abs(in_time + in_frequency)
+            texture_sums[frame + 1, column + 3] += diagonal * abs(in_time - in_frequency)
+    return level_sums, texture_sums
+
+
+@compiled
+def _cell_means(sums: Floats, edges: Floats, first: int, stop: int, merged: int) -> Floats:
+    """A cell has at least one frame. One that lies outside the chunk is zero."""
+    frames = len(sums) - 1
+    columns = (stop - first) // merged
+    means = np.zeros((len(edges), edges.shape[1] - 1, columns), np.float32)
+    for span in range(len(edges)):
+        for cell in range(edges.shape[1] - 1):
+            begin = round(edges[span, cell])
+            end = min(max(round(edges[span, cell + 1]), begin + 1), frames)
+            begin = max(begin, 0)
+            if end <= begin:
+                continue
+            scale = 1 / ((end - begin) * merged)
+            upper = sums[end, first:stop]
+            lower = sums[begin, first:stop]
+            for part in range(merged):
+                for column in range(columns):
+                    index = column * merged + part
+                    means[span, cell, column] += (upper[index] - lower[index]) * scale
+    return means

@@ -1,0 +1,132 @@
+"""A class's mean shape, which proposes the spans that are worth a closer look."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from harken.compiling import compiled
+from harken.events import Band, Floats
+from harken.search.description import describe
+from harken.search.frames import GROUP_BANDS, Frames, above_noise, unit
+from harken.search.spans import cell_edges, centres
+
+# A template has four cells across a sound, and one on each side.
+_CELLS = 4
+_CELL_EDGES = np.arange(-1, _CELLS + 2) / _CELLS
+# Any sound between two quieter stretches.
+_BUMP = np.array([-1, 0.8, 1, 1, 0.8, -1])
+_PAIRS_PER_GROUP = GROUP_BANDS // 2
+
+# Lengths are tried in steps of half an octave, from this much below the shortest mark to this much
+# above the longest, but never further than the last factor from the usual length.
+_SHORTER = 2
+_LONGER = 2.5
+_FURTHEST = 5
+_SHORTEST_FRAMES = 4
+
+_LEAST_CORRELATION = 0.15
+_PROPOSALS_PER_LENGTH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    label: str
+    # Its marks' frequency bounds, if they have any.
+    band: Band | None
+    # The groups of bands that are listened to.
+    groups: range
+    # In frames: the marks' median length, and the lengths that are tried.
+    usual_length: float
+    tried_lengths: tuple[float, ...]
+    template: Floats  # (cells, pairs of bands)
+
+    @classmethod
+    def fit(
+        cls,
+        label: str,
+        band: Band | None,
+        groups: range,
+        lengths: Floats,
+        shapes: Sequence[Floats],
+    ) -> Self:
+        """From the lengths of the marks in frames, and the `coarse_shapes` of some of them."""
+        usual = float(np.median(lengths))
+        shortest = max(lengths.min() / _SHORTER, usual / _FURTHEST, _SHORTEST_FRAMES)
+        longest = max(min(lengths.max() * _LONGER, usual * _FURTHEST), shortest)
+        # All classes take their lengths from one series, so that they can share the cells.
+        steps = range(round(2 * math.log2(shortest)), round(2 * math.log2(longest)) + 1)
+        tried = tuple(2 ** (step / 2) for step in steps)
+        return cls(label, band, groups, usual, tried, _template(np.concatenate(shapes)))
+
+    def propose(self, frames: Frames) -> tuple[Floats, Floats]:
+        """The spans at which the template fits best, and its correlation with each."""
+        first_pair = self.groups.start * _PAIRS_PER_GROUP
+        found = []
+        for length in self.tried_lengths:
+            cell = length / _CELLS
+            peaks = _correlation_peaks(frames.grid(cell), self.template, first_pair)
+            # The grid starts two cells early, and the sound one cell into the template.
+            onsets = (peaks[:, 0] - 1) * cell
+            found.append(np.column_stack([onsets, onsets + length, peaks[:, 1]]))
+        table = np.concatenate(found)
+        middles = centres(table)
+        table = table[(middles > 0) & (middles < frames.count)]
+        most = math.ceil(_PROPOSALS_PER_LENGTH * (frames.count / self.usual_length + 2))
+        table = table[np.argsort(-table[:, 2], kind="stable")[:most]]
+        return np.ascontiguousarray(table[:, :2]), table[:, 2]
+
+    def describe(self, frames: Frames, spans: Floats) -> Floats:
+        return describe(frames, spans, self.groups, self.usual_length)
+
+    def shares_band_with(self, other: "Pattern") -> bool:
+        """Whether one sound could be taken for either class."""
+        if self.band is None or other.band is None:
+            return True
+        return self.band.low < other.band.high and other.band.low < self.band.high
+
+
+def coarse_shapes(frames: Frames, spans: Floats, groups: range) -> Floats:
+    """(spans, cells, pairs of bands), as a template has them."""
+    return above_noise(frames.levels(cell_edges(spans, _CELL_EDGES), groups, merged=2))
+
+
+def _template(shapes: Floats) -> Floats:
+    # Less most of its mean over time, so that the template prefers a sound that starts and ends.
+    shapes = shapes - 0.6 * shapes.mean(axis=1, keepdims=True)
+    mean = unit(unit(shapes.reshape(len(shapes), -1)).mean(axis=0)).reshape(shapes.shape[1:])
+    # A blurred bump is added for sounds of the class that have another tune.
+    spectrum = np.maximum(mean[1:-1].mean(axis=0), 0)
+    blurred = np.convolve(np.pad(spectrum, 2, "edge"), [1, 2, 3, 2, 1], "valid")
+    bump = unit(np.outer(_BUMP, blurred).ravel())
+    return unit(mean.ravel() + 0.5 * bump).reshape(mean.shape).astype(np.float32)
+
+
+@compiled
+def _correlation_peaks(grid: Floats, template: Floats, first_pair: int) -> Floats:
+    """(peaks, 2): the cell at which the template starts, to a fraction, and the correlation."""
+    cells, pairs = template.shape
+    # The energy starts at that of noise, which would otherwise fit as well as any sound.
+    energies = np.full(len(grid) + cells, 0.5, np.float32)
+    products = np.zeros(len(grid) + cells, np.float32)
+    for place in range(len(grid)):
+        for pair in range(pairs):
+            level = grid[place, first_pair + pair]
+            if level > 0:
+                for cell in range(min(cells, place + 1)):
+                    products[place - cell] += level * template[cell, pair]
+                    energies[place - cell] += level * level
+    correlations = products / np.sqrt(energies)
+
+    peaks = np.empty((len(grid), 2))
+    count = 0
+    for place in range(1, len(grid) - cells):
+        before, here, after = correlations[place - 1], correlations[place], correlations[place + 1]
+        if here > before and here >= after and here > _LEAST_CORRELATION:
+            # The top of the parabola through the three.
+            peaks[count, 0] = place + 0.5 * (before - after) / ((before - here) + (after - here))
+            peaks[count, 1] = here
+            count += 1
+    return peaks[:count]
