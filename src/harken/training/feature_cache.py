@@ -25,7 +25,7 @@ from harken.networks.backbone import Backbone
 from harken.networks.settings import Fusion
 from harken.training.data.crops import fit
 from harken.training.objectives import augment
-from harken.training.recipe.settings import Augmentation
+from harken.training.recipe.augmentation import Augmentation
 
 log = logging.getLogger(__name__)
 

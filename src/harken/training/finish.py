@@ -1,30 +1,51 @@
 """The end of a run: testing, exporting, tuning and reporting."""
 
 import io
-import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from harken.convert.quantise import psds_trial, steadiness_trial
+from harken.audio import Samples
+from harken.convert.quantise import psds_check, steadiness_check
 from harken.convert.writing import write_model
 from harken.detection.detector import Detector
-from harken.detection.engines.base import Engine
 from harken.detection.engines.torch import TorchEngine
+from harken.detection.runner import NetworkRunner
 from harken.events import Scores
 from harken.metrics.result import HEADLINES
 from harken.model.description import Description, Precision
+from harken.model.timing import Timing
 from harken.networks.trainable import Trainable
 from harken.postprocess.tuning import tune
 from harken.reporting.tables import print_evaluation, print_tuning
+from harken.training.data.audio_cache import Decoded
 from harken.training.data.prepare import Sets
-from harken.training.recipe.files import to_table
+from harken.training.recipe.files import without_paths
 from harken.training.recipe.settings import Recipe
-
-log = logging.getLogger(__name__)
+from harken.training.validation import Origin, Validation
 
 _WINDOWS_FOR_INT8_CHECK = 30
 _TEST_FIGURES = ("psds1", "psds1_operating_points", "psds2", "event_f1", "mpauc")
+
+_HEADINGS: dict[Origin, str] = {
+    "labels": "Validation audio from {name}:",
+    "scenes": (
+        "Validation audio mixed from held-out clips of {name}.\n"
+        "These are artificial scenes, so expect less on real recordings:"
+    ),
+    "teacher": (
+        "Validation audio from {name}, with the teacher's events as the reference.\n"
+        "This measures agreement with the teacher, and not whether either is right:"
+    ),
+}
+_NOT_VALIDATED = (
+    "No audio was set aside, so there is no figure for how well this model does.\n"
+    "Check what it detects in other recordings, as with harken review."
+)
 
 
 def finish(
@@ -34,80 +55,129 @@ def finish(
     sets: Sets,
     output: Path,
     precision: Precision,
+    overwrite: bool,
 ) -> str:
     """Write the model, and return the closing report."""
     report = io.StringIO()
     provenance: dict[str, Any] = {"harken": version("harken"), "recipe": without_paths(recipe)}
-    for each in sets.test:
-        # As the papers report them: in float32, with the recipe's own filters, under the challenge's protocol.
-        result = each.evaluate(Detector.of(TorchEngine(network), description), protocol="challenge")
-        provenance.setdefault("test", {})[Path(each.name).name] = {
-            name: result.figures[name] for name in _TEST_FIGURES
-        }
-        print(f"Test set {each.name}, with the recipe's post-processing:\n", file=report)
-        print_evaluation(result, report)
-        print(f"PSDS1 over 50 operating points: {result.psds1_operating_points:.3f}\n", file=report)
-
-    timed = [each for each in sets.validation if each.timed]
-    scored: dict[tuple[Engine | None, int], dict[str, Scores]] = {}
-
-    def scores(detector: Detector, index: int) -> dict[str, Scores]:
-        # The int8 check and the tuning both want the scores of the graph that wins.
-        if (detector.engine, index) not in scored:
-            scored[detector.engine, index] = timed[index].unfiltered_scores(detector)
-        return scored[detector.engine, index]
-
-    def psds1(detector: Detector) -> float:
-        return timed[0].evaluate(detector, scores(detector, 0), ["psds1"]).psds1 or 0.0
-
-    def tuned(detector: Detector) -> Description:
-        final = detector.description
-        for index, each in enumerate(timed):
-            print(f"Validation audio from {each.name}:\n", file=report)
-            if recipe.tuning.methods:
-                tuning = tune(
-                    each.reference,
-                    scores(detector, index),
-                    recipe.tuning.collar,
-                    recipe.tuning.methods,
-                )
-                print_tuning(tuning, report)
-                final = final.tuned(tuning)
-            else:
-                result = each.evaluate(detector, scores(detector, index))
-                print_evaluation(result, report)
-                figures = {"validation": {name: result.figures[name] for name in HEADLINES}}
-                final = final.model_copy(update={"provenance": figures | final.provenance})
-        if timed and any(stage.keep == "best" and stage.validate_every for stage in recipe.stages):
-            print(
-                "This audio also chose the checkpoint, so expect a little less on new recordings.",
-                file=report,
-            )
-        return final
-
-    timing, recordings = (
-        description.timing,
-        [item for items in sets.training.values() for item in items],
-    )
-    spread = recordings[:: -(-len(recordings) // _WINDOWS_FOR_INT8_CHECK)]
-    samples = [
-        item.read(0, timing.window * (_WINDOWS_FOR_INT8_CHECK // len(spread))) for item in spread
-    ]
-    steadiness = steadiness_trial(samples, timing.sample_rate)
+    if sets.test:
+        provenance["test"] = _test(Detector.of(TorchEngine(network), description), sets, report)
     description = description.model_copy(update={"provenance": provenance})
-    trial = psds_trial(psds1, steadiness) if timed else steadiness
-    write_model(output, network, description, precision, trial, spread[0].recording.path, tuned)
-    for line in report.getvalue().splitlines():
-        log.info("%s", line.rstrip())
-    log.info("Use the model with: harken detect AUDIO --model %s", output)
+
+    validator = _Validator([each for each in sets.validation if each.events], recipe, report)
+    samples = _spread_samples(sets.training_recordings, description.timing)
+    check = steadiness_check(samples, description.timing.sample_rate)
+    if validator.sets:
+        check = psds_check(validator.psds1, check)
+    elif not sets.test:
+        print(_NOT_VALIDATED, file=report)
+    probe = sets.training_recordings[0].recording.path
+    write_model(output, network, description, precision, check, probe, validator.tuned, overwrite)
     return report.getvalue()
 
 
-def without_paths(recipe: Recipe) -> dict[str, Any]:
-    """The recipe as a model records it. Models get shared, and paths say things about their owner."""
-    settings = to_table(recipe)
-    del settings["data"]
-    settings["encoder"]["weights"] = Path(recipe.encoder.weights).name
-    if recipe.start_from:
-        settings["start_from"] = recipe.start_from.name
-    return settings
+def classes_to_tune(sets: Sequence[Validation]) -> list[set[str]]:
+    """For each set, the classes whose rules it chooses. A class goes to the set that knows it best.
+
+    That is a set of real recordings, with the class among its own, and then with the most events.
+    """
+    counts = [Counter(event.label for event in each.events) for each in sets]
+
+    def merit(index: int, label: str) -> tuple[bool, bool, int]:
+        each = sets[index]
+        return each.origin == "labels", label not in each.borrowed, counts[index][label]
+
+    chosen: list[set[str]] = [set() for _ in sets]
+    for label in set().union(*counts):
+        merits = {index: merit(index, label) for index in range(len(sets)) if counts[index][label]}
+        chosen[max(merits, key=merits.__getitem__)].add(label)
+    return chosen
+
+
+class _Validator:
+    """Scores the exported graphs on the sets that have events, and tunes the one that is kept."""
+
+    def __init__(self, sets: Sequence[Validation], recipe: Recipe, report: TextIO) -> None:
+        self.sets = sets
+        self._recipe = recipe
+        self._report = report
+        self._scored: dict[tuple[object, Validation], dict[str, Scores]] = {}
+
+    def psds1(self, detector: Detector) -> float:
+        first = self.sets[0]
+        return first.evaluate(detector, self._scores(detector, first), ["psds1"]).psds1 or 0.0
+
+    def tuned(self, detector: Detector) -> Description:
+        """The description to store. The first set's figures go into its provenance."""
+        description = detector.description
+        to_tune = classes_to_tune(self.sets)
+        for validation, classes in zip(self.sets, to_tune, strict=True):
+            print(_HEADINGS[validation.origin].format(name=validation.name), file=self._report)
+            print(file=self._report)
+            scores = self._scores(detector, validation)
+            if classes and self._recipe.tuning.methods:
+                changed = self._tune(description, validation.only(classes), scores)
+            else:
+                current = replace(detector, postprocessing=description.postprocessing)
+                changed = self._evaluate(current, validation, scores)
+            provenance = changed.provenance | description.provenance
+            description = changed.model_copy(update={"provenance": provenance})
+
+        stages = self._recipe.active_stages
+        if self.sets and any(stage.keep == "best" and stage.validate_every for stage in stages):
+            print(
+                "This audio also chose the checkpoint, so expect a little less on new recordings.",
+                file=self._report,
+            )
+        return description
+
+    def _tune(
+        self, description: Description, validation: Validation, scores: dict[str, Scores]
+    ) -> Description:
+        settings = self._recipe.tuning
+        own = {name: _only(clip, validation.classes) for name, clip in scores.items()}
+        tuning = tune(
+            validation.reference, own, settings.collar, settings.methods, checked=validation.checked
+        )
+        print_tuning(tuning, self._report)
+        return description.tuned(tuning)
+
+    def _evaluate(
+        self, detector: Detector, validation: Validation, scores: dict[str, Scores]
+    ) -> Description:
+        result = validation.evaluate(detector, scores)
+        print_evaluation(result, self._report)
+        figures = {name: result.figures[name] for name in HEADLINES}
+        return detector.description.model_copy(update={"provenance": {"validation": figures}})
+
+    def _scores(self, detector: Detector, validation: Validation) -> dict[str, Scores]:
+        # The int8 check and the tuning both want the scores of the graph that wins.
+        assert isinstance(detector.runner, NetworkRunner)
+        key = (detector.runner.engine, validation)
+        if key not in self._scored:
+            self._scored[key] = validation.unfiltered_scores(detector)
+        return self._scored[key]
+
+
+def _test(detector: Detector, sets: Sets, report: TextIO) -> dict[str, Any]:
+    """As the papers report: in float32, with the recipe's filters, by the challenge's protocol."""
+    figures = {}
+    for test in sets.test:
+        result = test.evaluate(detector, protocol="challenge")
+        figures[Path(test.name).name] = {name: result.figures[name] for name in _TEST_FIGURES}
+        print(f"Test set {test.name}, with the recipe's post-processing:\n", file=report)
+        print_evaluation(result, report)
+        print(f"PSDS1 over 50 operating points: {result.psds1_operating_points:.3f}\n", file=report)
+    return figures
+
+
+def _spread_samples(recordings: Sequence[Decoded], timing: Timing) -> list[Samples]:
+    """About as many windows as the int8 check wants, from the starts of recordings throughout."""
+    chosen = recordings[:: math.ceil(len(recordings) / _WINDOWS_FOR_INT8_CHECK)]
+    windows_of_each = _WINDOWS_FOR_INT8_CHECK // len(chosen)
+    return [decoded.read(0, timing.window * windows_of_each) for decoded in chosen]
+
+
+def _only(scores: Scores, classes: tuple[str, ...]) -> Scores:
+    columns = [scores.classes.index(label) for label in classes]
+    return Scores(scores.values[:, columns], scores.times, classes)

@@ -16,7 +16,9 @@ from harken.terminal import tracked
 from harken.training.data.batches import shares_for
 from harken.training.data.crops import Example, Shuffled, Source
 from harken.training.feature_cache import FeatureCache
-from harken.training.recipe.settings import STREAMS, Recipe, Stage, Stream
+from harken.training.recipe.data import STREAMS, Stream
+from harken.training.recipe.settings import Recipe
+from harken.training.recipe.stages import Stage
 
 log = logging.getLogger(__name__)
 

@@ -1,40 +1,44 @@
 """A training run, from a recipe to a model folder."""
 
+import contextlib
+import hashlib
 import json
 import logging
-import os
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-import tomli_w
 import torch
 from lightning_fabric import Fabric
 
-from harken.convert.pretrained import find_pretrained
-from harken.errors import RecipeError, TrainingError, some_of
-from harken.files import write_text
-from harken.model.description import Description, Precision
-from harken.model.folder import WEIGHTS_FILE, read_description
+from harken.convert.pretrained import Pretrained, find_pretrained
+from harken.detection.detector import Detector
+from harken.errors import RecipeError, some_of
+from harken.model.description import Description, Precision, usual_bands
+from harken.model.folder import WEIGHTS_FILE, check_vacant, read_description
 from harken.model.timing import Timing
 from harken.model.weights import load_strictly, read_weights
 from harken.networks.building import build_trainable
+from harken.networks.settings import EncoderSettings
 from harken.networks.trainable import Trainable
-from harken.reporting.plots import plot_history
-from harken.training import finish as finishing
+from harken.outputs import locked
 from harken.training.adapt import adapt_network, adapt_steps
+from harken.training.checkpoint import Checkpoint
+from harken.training.data.audio_cache import AudioCache
 from harken.training.data.batches import shares_for
 from harken.training.data.manifest import list_sets
+from harken.training.data.partial import known_stretches
 from harken.training.data.prepare import Sets, prepare_sets
 from harken.training.data.survey import survey
-from harken.training.recipe.files import to_table
-from harken.training.recipe.settings import Recipe, Reconstruction, Stream
-from harken.training.trainer import Trainer, seed_torch
+from harken.training.data.teacher import Teacher
+from harken.training.finish import finish
+from harken.training.launch import seed_torch
+from harken.training.recipe.data import Stream
+from harken.training.recipe.files import without_paths
+from harken.training.recipe.settings import Recipe
+from harken.training.record import RECORD_FOLDER, RunRecord
+from harken.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-
-# The record of the run, which the model does not need, and in it what is removed once the model is written.
-RECORD_FOLDER, WORK_FOLDER = "training", "unfinished"
 
 
 class Fitted(NamedTuple):
@@ -44,107 +48,142 @@ class Fitted(NamedTuple):
 
 
 def train(
-    recipe: Recipe, output: Path, device: str | None, precision: Precision, restart: bool
+    fabric: Fabric,
+    recipe: Recipe,
+    output: Path,
+    *,
+    teacher: Detector | None = None,
+    precision: Precision = "auto",
+    overwrite: bool = False,
 ) -> None:
-    record = output / RECORD_FOLDER
-    network, trainer, sets = fit(recipe, record, device, restart)
-    if trainer.fabric.is_global_zero:
-        write_text(record / "history.json", json.dumps(trainer.state.history) + "\n")
-        plot_history(trainer.state.history, record / "curves.png")
-        report = finishing.finish(
-            network, trainer.description, trainer.recipe, sets, output, precision
+    """Train, or go on from a checkpoint, and write the model. `teacher` is the recipe's, opened."""
+    record = RunRecord(output / RECORD_FOLDER, overwrite)
+    with locked(output) if fabric.is_global_zero else contextlib.nullcontext():
+        check_vacant(output, overwrite)
+        record.check()
+        network, trainer, sets = fit(fabric, recipe, record, teacher)
+        if not fabric.is_global_zero:
+            return
+        report = finish(
+            network, trainer.description, trainer.recipe, sets, output, precision, overwrite
         )
-        write_text(record / "report.txt", report)
-        shutil.rmtree(record / WORK_FOLDER)
+        record.publish(trainer.recipe, trainer.state.history, report)
+        record.remove_work()
+    for line in report.splitlines():
+        log.info("%s", line.rstrip())
+    log.info("Use the model with: harken detect AUDIO --model %s", output)
 
 
-def fit(recipe: Recipe, record: Path, device: str | None, restart: bool) -> Fitted:
-    """Train a network, or go on from the checkpoint in `record`, without writing a model."""
-    fabric, work = _launch(device), record / WORK_FOLDER
-    cache = recipe.data.root / recipe.data.cache if recipe.data.cache else work
-    listed = list_sets(recipe)
-    pretrained = (
-        None if recipe.encoder.weights == "none" else find_pretrained(recipe.encoder.weights)
-    )
-    encoder = pretrained.cut(recipe.encoder.layers, recipe.encoder.taps) if pretrained else None
-    recipe = adapt_network(recipe, listed, encoder)
+def fit(
+    fabric: Fabric, recipe: Recipe, record: RunRecord, teacher: Detector | None = None
+) -> Fitted:
+    """Train a network, or go on from the record's checkpoint, without writing a model."""
+    listed = list_sets(recipe, teacher.classes if teacher else ())
+    pretrained, encoder = _find_encoder(recipe)
+    recipe = adapt_network(recipe, listed, encoder, teacher and teacher.description.timing)
     try:
-        recipe.network.check_encoder(encoder.kind if encoder else None)
+        recipe.network.check_encoder(encoder)
     except ValueError as cause:
         raise RecipeError(f"network: {cause}") from cause
-    timing = Timing.of(encoder, recipe.network)
-    sets = prepare_sets(listed, recipe, timing, cache / "audio")
-    survey(sets, timing)
-    labelled = sum(
-        item.length
-        for role, items in sets.training.items()
-        if role != "unlabelled"
-        for item in items
-    )
-    recipe = adapt_steps(recipe, labelled / timing.sample_rate / 60)
-    _check_streams(recipe, sets)
-    with fabric.rank_zero_first():
-        checkpoint = _claim(work, recipe, sets, fabric.world_size, restart)
-        write_text(record / "recipe.toml", tomli_w.dumps(to_table(recipe)))
 
-    postprocessing = recipe.postprocessing.for_classes(sets.classes)
-    description = Description(
-        classes=sets.classes,
-        timing=timing,
-        encoder=encoder,
-        network=recipe.network,
-        postprocessing=postprocessing,
-    )
+    timing = Timing.of(encoder, recipe.network)
+    cache = recipe.data.root / recipe.data.cache if recipe.data.cache else record.work
+    audio = AudioCache(cache / "audio", timing.sample_rate, recipe.data, torch.get_num_threads())
+    scorer = Teacher(teacher, cache / "teacher") if teacher else None
+    sets = prepare_sets(listed, recipe, timing, audio, scorer)
+    survey(sets, timing)
+    recipe = adapt_steps(recipe, _labelled_minutes(sets, timing))
+    check_streams(recipe, set(sets.streams))
+    if fabric.is_global_zero:
+        record.claim(recipe, _identity(recipe, sets, fabric.world_size))
+    fabric.barrier()
+
     seed_torch(recipe.seed)
     network = build_trainable(encoder, recipe.network, len(sets.classes))
     if pretrained:
         pretrained.load_into(network)
-    del pretrained
+    del pretrained  # It also holds the layers that were cut.
     if recipe.start_from:
         _start_from(recipe.start_from, network, sets.classes)
-    half = uses_bfloat16(recipe, fabric.device.type)
+
     trainer = Trainer(
-        fabric,
-        recipe,
-        description,
-        sets.streams,
-        sets.validation,
-        half,
-        checkpoint,
-        cache / "features",
+        fabric=fabric,
+        recipe=recipe,
+        description=_describe(recipe, encoder, sets, teacher),
+        streams=sets.streams,
+        validation=sets.validation,
+        checkpoint=Checkpoint(record.checkpoint),
+        features=cache / "features",
     )
-    trainer.fit(network.to(fabric.device), record / "tensorboard")
+    trainer.fit(network.to(fabric.device), record.tensorboard)
     fabric.barrier()
     return Fitted(network, trainer, sets)
 
 
-def _launch(device: str | None) -> Fabric:
-    """One process, or one of those that torchrun has started."""
-    cuda = torch.cuda.is_available() and device != "cpu"
-    if device == "cuda" and not cuda:
-        raise TrainingError("cannot train on CUDA, as torch finds no GPU")
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    local = int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-    machines = (
-        int(os.environ.get("WORLD_SIZE", "1")) // local if "LOCAL_WORLD_SIZE" in os.environ else 1
-    )
-    strategy = "ddp" if local * machines > 1 else "auto"
-    fabric = Fabric(
-        accelerator="cuda" if cuda else "cpu", devices=local, num_nodes=machines, strategy=strategy
-    )
-    if strategy == "ddp":
-        fabric.launch()
-    if not fabric.is_global_zero:
-        logging.getLogger("harken").setLevel(logging.ERROR)
-    return fabric
+def check_streams(recipe: Recipe, present: set[Stream]) -> None:
+    """Each stage needs data that it can learn from, and no data may go unused by accident."""
+    used: set[Stream] = set()
+    declined: set[Stream] = set()
+    for stage in recipe.active_stages:
+        drawn = set(shares_for(stage.batch, present))
+        used |= drawn
+        declined |= {name for name, share in stage.batch.items() if share == 0}
+        needs_labels = not (stage.reconstructs or recipe.teacher.model)
+        if not (drawn - {"unlabelled"} if needs_labels else drawn):
+            at_hand = ", ".join(sorted(present))
+            raise RecipeError(
+                f"stages.{stage.name}.batch: has no share for the data at hand: {at_hand}"
+            )
+    for name in sorted(present - used):
+        if name not in declined:
+            raise RecipeError(
+                f"no stage's batch has a share for the {name} data, so it would go unused"
+            )
+        log.warning("The %s data goes unused, as the recipe gives it a share of 0", name)
 
 
-def uses_bfloat16(recipe: Recipe, device: str) -> bool:
-    if recipe.precision != "auto":
-        return recipe.precision == "bfloat16"
-    if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+def _find_encoder(recipe: Recipe) -> tuple[Pretrained | None, EncoderSettings | None]:
+    choice = recipe.encoder
+    if choice.weights == "none":
+        return None, None
+    pretrained = find_pretrained(choice.weights)
+    return pretrained, pretrained.cut(choice.layers, choice.taps, choice.pooling)
+
+
+def _labelled_minutes(sets: Sets, timing: Timing) -> float:
+    """Of the audio that labels or a teacher say anything about."""
+    seconds = 0.0
+    for role, recordings in sets.training.items():
+        for decoded in recordings:
+            if role != "unlabelled" or decoded.teacher_scores:
+                stretches = known_stretches(decoded.recording, decoded.length / timing.sample_rate)
+                seconds += sum(end - start for start, end in stretches)
+    return seconds / 60
+
+
+def _describe(
+    recipe: Recipe, encoder: EncoderSettings | None, sets: Sets, teacher: Detector | None
+) -> Description:
+    recordings = [decoded.recording for decoded in sets.training_recordings]
+    events = (event for recording in recordings for event in recording.events or ())
+    bands = usual_bands(events, sets.classes)
+    postprocessing = recipe.postprocessing
+    if teacher:
+        taught = [label for label in teacher.classes if label in sets.classes]
+        inherited = teacher.description.bands
+        bands = {label: inherited[label] for label in taught if label in inherited} | bands
+        if recipe.teacher.keep_rules:
+            rules = {label: teacher.postprocessing.rule(label) for label in taught}
+            # The scores that the student learns have been through the teacher's mask already.
+            changes = {"classes": rules | postprocessing.classes, "weak_mask": False}
+            postprocessing = postprocessing.model_copy(update=changes)
+    return Description.of(
+        encoder,
+        recipe.network,
+        sets.classes,
+        postprocessing=postprocessing.for_classes(sets.classes),
+        bands=bands,
+    )
 
 
 def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> None:
@@ -157,40 +196,11 @@ def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> No
     load_strictly(network, read_weights(model / WEIGHTS_FILE), model / WEIGHTS_FILE)
 
 
-def _check_streams(recipe: Recipe, sets: Sets) -> None:
-    used, declined = set[Stream](), set[Stream]()
-    for stage in (stage for stage in recipe.stages if stage.steps):
-        shares = set(shares_for(stage.batch, sets.streams))
-        used |= shares
-        declined |= {name for name, share in stage.batch.items() if share == 0}
-        if not (shares if isinstance(stage.objective, Reconstruction) else shares - {"unlabelled"}):
-            raise RecipeError(
-                f"stages.{stage.name}.batch: has no share for the data at hand: {', '.join(sets.streams)}"
-            )
-    for name in sorted(set(sets.streams) - used):
-        if name not in declined:
-            raise RecipeError(
-                f"no stage's batch has a share for the {name} data, so it would go unused"
-            )
-        log.warning("The %s data goes unused, as the recipe gives it a share of 0", name)
-
-
-def _claim(work: Path, recipe: Recipe, sets: Sets, processes: int, restart: bool) -> Path:
-    """The checkpoint's path. One that is already there must be from the same recipe and data."""
-    checkpoint, claim = work / "checkpoint.pt", work / "run.json"
-    settings = finishing.without_paths(recipe) | {
-        "encoder": recipe.encoder.model_dump(),
-        "tuning": None,
-    }
-    held_out = [[item.digest for item in each.recordings] for each in sets.validation]
-    identity = json.dumps([settings, sets.classes, sets.fingerprint, held_out, processes])
-    if not claim.exists() or claim.read_text() != identity:
-        if checkpoint.exists() and not restart:
-            raise TrainingError(
-                f"{work}: holds a run with other settings or data; repeat its command to resume it, "
-                "or pass --overwrite to start again"
-            )
-        checkpoint.unlink(missing_ok=True)
-        shutil.rmtree(work / "features", ignore_errors=True)
-        write_text(claim, identity)
-    return checkpoint
+def _identity(recipe: Recipe, sets: Sets, processes: int) -> str:
+    """A checksum of all that decides the weights."""
+    settings = without_paths(recipe) | {"encoder": recipe.encoder.model_dump(), "tuning": None}
+    held_out = [
+        [(decoded.digest, decoded.first) for decoded in each.recordings] for each in sets.validation
+    ]
+    parts = [settings, sets.classes, sets.fingerprint, held_out, processes]
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

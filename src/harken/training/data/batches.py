@@ -8,108 +8,80 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harken.events import frame_targets
-from harken.model.timing import Timing
 from harken.training.data.crops import Example, Source
-from harken.training.recipe.settings import STREAMS, Stream, TargetSettings
+from harken.training.data.targets import TargetEncoder
+from harken.training.recipe.data import STREAMS, Stream
 
 
 class Targets(NamedTuple):
+    """What a batch should score, and how much of that is known. No loss reads what is unknown."""
+
     frames: Tensor  # (batch, frames, classes)
+    known: Tensor  # (batch, frames, classes), as flags
     tags: Tensor  # (batch, classes)
-    # Each (batch, classes): the classes that a clip's set annotates, and those whose frames and tags are known.
-    annotated: Tensor
-    frames_known: Tensor
-    tags_known: Tensor
+    tags_known: Tensor  # (batch, classes), as flags
+    annotated: Tensor  # (batch, classes): flags the classes that each example's set is about.
     streams: Tensor  # (batch,), as indices into STREAMS
+
+    @property
+    def frames_known(self) -> Tensor:
+        """(batch, classes): flags the classes of which any frame is known."""
+        return self.known.any(dim=1)
+
+    def sounding_share(self) -> float | None:
+        """The share of the known frames in which a class sounds, or None if no frame is known."""
+        if not self.known.any():
+            return None
+        sounding = (self.frames * self.known).mean(dim=1)[self.frames_known]
+        known = self.known.float().mean(dim=1)[self.frames_known]
+        return float(sounding.sum() / known.sum())
 
 
 class Batch(NamedTuple):
-    inputs: Tensor
+    inputs: Tensor  # (batch, samples), or cached features
     targets: Targets
 
 
-@dataclass(frozen=True)
-class Collator:
-    classes: Sequence[str]
-    timing: Timing
-    settings: TargetSettings
-
-    def __call__(self, examples: Sequence[Example], streams: Sequence[Stream]) -> Batch:
-        def flags(groups: Sequence[Collection[str]]) -> Tensor:
-            return torch.tensor([[label in group for label in self.classes] for group in groups])
-
-        timing, nearest, gap = self.timing, self.settings.edges == "nearest", self.settings.gap
-        frames = [
-            frame_targets(
-                example.events or (),
-                self.classes,
-                timing.frames,
-                timing.frame_seconds,
-                nearest=nearest,
-                gap=gap,
-            )
-            for example in examples
-        ]
-        annotated = flags(
-            [
-                self.classes if example.annotated is None else example.annotated
-                for example in examples
-            ]
-        )
-        targets = Targets(
-            torch.from_numpy(np.stack(frames)),
-            flags([example.tags or () for example in examples]).float(),
-            annotated,
-            annotated & torch.tensor([example.events is not None for example in examples])[:, None],
-            annotated & torch.tensor([example.tags is not None for example in examples])[:, None],
-            torch.tensor([STREAMS.index(stream) for stream in streams]),
-        )
-        return Batch(
-            torch.from_numpy(np.stack([example.inputs for example in examples])).float(), targets
-        )
+def collate(examples: Sequence[Example], streams: Sequence[Stream], encode: TargetEncoder) -> Batch:
+    """Stack examples, each of which came from the stream at its position."""
+    encoded = [encode(example) for example in examples]
+    fields = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*encoded, strict=True)]
+    frames, known, tags, tags_known, annotated = fields
+    stream_indices = torch.tensor([STREAMS.index(stream) for stream in streams])
+    inputs = torch.from_numpy(np.stack([example.inputs for example in examples])).float()
+    return Batch(inputs, Targets(frames, known, tags, tags_known, annotated, stream_indices))
 
 
 def shares_for(
     wanted: Mapping[Stream, int], present: Collection[Stream], total: int | None = None
 ) -> dict[Stream, int]:
-    """A stage's shares. Those of streams that have no data go to the others, so the batch keeps its size."""
+    """Divide `total` examples, or the whole batch, among the streams that have data.
+
+    The share of a stream without data goes to the others, so that the batch keeps its size.
+    """
     shares = {name: share for name, share in wanted.items() if share and name in present}
     if not shares:
         return {}
-    bounds = (
-        np.cumsum([0, *shares.values()]) * (total or sum(wanted.values())) // sum(shares.values())
-    )
+    total = total or sum(wanted.values())
+    bounds = np.cumsum([0, *shares.values()]) * total // sum(shares.values())
     return dict(zip(shares, np.diff(bounds).tolist(), strict=True))
 
 
 @dataclass(frozen=True)
 class Batches:
-    """A batch depends on the seed and its number alone, so a resumed run sees what an unbroken one would."""
+    """A batch depends on the seed and its number alone, so a resumed run gets the same ones."""
 
     streams: Mapping[Stream, Source]
     shares: Mapping[Stream, int]
-    collate: Collator
+    encode: TargetEncoder
     seed: Sequence[int]
 
     def __getitem__(self, number: int) -> Batch:
-        examples, streams = [], []
-        for place, (name, share) in enumerate(self.shares.items()):
+        examples = []
+        origins = []
+        for position, (name, share) in enumerate(self.shares.items()):
             for index in range(number * share, (number + 1) * share):
-                examples.append(
-                    self.streams[name].example(
-                        index, np.random.default_rng([*self.seed, place, index])
-                    )
-                )
-                streams.append(name)
-        return self.collate(examples, streams)
-
-
-@dataclass(frozen=True)
-class InTurn:
-    """Several sources in one stream."""
-
-    sources: Sequence[Source]
-
-    def example(self, index: int, rng: np.random.Generator) -> Example:
-        return self.sources[index % len(self.sources)].example(index // len(self.sources), rng)
+                rng = np.random.default_rng([*self.seed, position, index])
+                examples.append(self.streams[name].example(index, rng))
+                origins.append(name)
+        return collate(examples, origins, self.encode)

@@ -5,79 +5,47 @@ import itertools
 import logging
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from harken.errors import some_of
+from harken.events import Event
 from harken.metrics.reference import merge_events
 from harken.model.timing import Timing
 from harken.reporting.tables import print_table
+from harken.training.data.audio_cache import Decoded
 from harken.training.data.prepare import Sets
 
 log = logging.getLogger(__name__)
 
+# A weakly labelled recording may be this many windows long before its tags become doubtful.
+_LONGEST_TAGGED = 1.1
+# Names of at least this many letters are nearly alike above this ratio of `difflib`'s.
+_SHORTEST_COMPARED = 5
+_NEARLY_ALIKE = 0.85
+
 
 def survey(sets: Sets, timing: Timing) -> None:
-    rate = timing.sample_rate
-    roles = sets.training | {
-        "validation": [item for each in sets.validation for item in each.recordings]
-    }
-    training = [item for recordings in sets.training.values() for item in recordings]
-    events, minutes, overlapping = Counter[str](), defaultdict[str, float](float), 0
-    for item in training:
-        confident = [event for event in item.recording.events or () if event.confidence > 0.5]
-        merged = merge_events(confident)
-        overlapping += len(confident) - len(merged)
-        for event in merged:
-            events[event.label] += 1
-            minutes[event.label] += (event.offset - event.onset) / 60
-    tagged = Counter(label for item in training for label in item.recording.tags or ())
-    checked = Counter(
-        event.label
-        for item in roles["validation"]
-        for event in merge_events(item.recording.events or ())
-    )
-
+    training = sets.training_recordings
     if log.isEnabledFor(logging.INFO):
-        sizes = (
-            [role, str(len(items)), f"{sum(item.length for item in items) / rate / 60:.1f}"]
-            for role, items in roles.items()
-            if items
-        )
-        print_table(["Audio", "Recordings", "Minutes"], sizes, sys.stderr)
-        rows = (
-            [
-                label,
-                str(events[label]),
-                f"{minutes[label]:.2f}",
-                str(tagged[label]),
-                str(checked[label]),
-            ]
-            for label in sets.classes
-        )
-        print_table(
-            ["Class", "Events", "Minutes", "Tagged clips", "Validation events"], rows, sys.stderr
-        )
+        validation = [decoded for each in sets.validation for decoded in each.recordings]
+        _print_audio(sets, validation, timing.sample_rate)
+        _print_classes(sets.classes, training, validation)
 
-    late = sum(
-        event.onset >= item.length / rate
-        for item in training
-        for event in item.recording.events or ()
-    )
-    long = sum(item.length > 1.1 * timing.window for item in sets.training.get("weak", ()))
-    findings = {
-        "events overlap or touch another of their class, and count as one with it": overlapping,
-        "events start after their recording has ended, and are not used; are the times in seconds?": late,
-        "weakly labelled recordings outlast the window, so a crop may miss the tagged sound": long,
-    }
-    for finding, count in findings.items():
-        if count:
-            log.warning("%d %s", count, finding)
-    for one, other in near_duplicates(sets.classes):
+    marked = sum(len(_present(decoded)) for decoded in training)
+    if joined := marked - len(_merged_events(training)):
         log.warning(
-            "The classes %r and %r are spelt nearly alike, and are trained as two", one, other
+            "%d events overlap or touch another of their class, and count as one with it", joined
         )
-    for annotated in dict.fromkeys(item.recording.annotated for item in training):
+    tagged = sets.training.get("weak", ())
+    if long := sum(decoded.length > _LONGEST_TAGGED * timing.window for decoded in tagged):
+        log.warning(
+            "%d weakly labelled recordings outlast the window, so a crop may miss the tagged sound",
+            long,
+        )
+    for pair in near_duplicates(sets.classes):
+        log.warning("The classes %r and %r are spelt nearly alike, and are trained as two", *pair)
+    for annotated in dict.fromkeys(decoded.recording.annotated for decoded in training):
         if annotated and (unknown := [label for label in sets.classes if label not in annotated]):
             log.info(
                 "Unknown, and not absent, in a set that does not annotate them: %s",
@@ -85,19 +53,60 @@ def survey(sets: Sets, timing: Timing) -> None:
             )
     if not sets.validation:
         log.warning(
-            "There is no audio with onsets and offsets to validate on, so the model is neither scored nor tuned"
+            "There is no audio with onsets and offsets to validate on, "
+            "so the model is neither scored nor tuned"
         )
 
 
 def near_duplicates(classes: Sequence[str]) -> Iterator[tuple[str, str]]:
     plain = {label: re.sub(r"[\W_]+", "", label.casefold()) for label in classes}
     for one, other in itertools.combinations(classes, 2):
-        first, second = plain[one], plain[other]
-        # Numbered classes, such as call1 and call2, differ on purpose.
-        numbered = re.findall(r"\d+", first) != re.findall(r"\d+", second)
-        close = (
-            min(len(first), len(second)) >= 5
-            and difflib.SequenceMatcher(None, first, second).ratio() > 0.85
-        )
-        if first.removesuffix("s") == second.removesuffix("s") or (close and not numbered):
+        if _nearly_alike(plain[one], plain[other]):
             yield one, other
+
+
+def _nearly_alike(one: str, other: str) -> bool:
+    if one.removesuffix("s") == other.removesuffix("s"):
+        return True
+    if re.findall(r"\d+", one) != re.findall(r"\d+", other):
+        return False  # Numbered classes, such as call1 and call2, differ on purpose.
+    if min(len(one), len(other)) < _SHORTEST_COMPARED:
+        return False
+    return difflib.SequenceMatcher(None, one, other).ratio() > _NEARLY_ALIKE
+
+
+def _print_audio(sets: Sets, validation: list[Decoded], rate: int) -> None:
+    rows = []
+    for role, recordings in (sets.training | {"validation": validation}).items():
+        minutes = sum(decoded.length for decoded in recordings) / rate / 60
+        if recordings:
+            rows.append([role, str(len(recordings)), f"{minutes:.1f}"])
+    print_table(["Audio", "Recordings", "Minutes"], rows, sys.stderr)
+
+
+def _print_classes(
+    classes: Sequence[str], training: Sequence[Decoded], validation: Sequence[Decoded]
+) -> None:
+    events = Counter[str]()
+    minutes = dict.fromkeys(classes, 0.0)
+    for event in _merged_events(training):
+        if event.label in minutes:
+            events[event.label] += 1
+            minutes[event.label] += (event.offset - event.onset) / 60
+    tagged = Counter(label for decoded in training for label in decoded.recording.tags or ())
+    held_out = Counter(event.label for event in _merged_events(validation))
+    rows = [
+        [label, f"{events[label]}", f"{time:.2f}", f"{tagged[label]}", f"{held_out[label]}"]
+        for label, time in minutes.items()
+    ]
+    header = ["Class", "Events", "Minutes", "Tagged clips", "Validation events"]
+    print_table(header, rows, sys.stderr)
+
+
+def _present(decoded: Decoded) -> list[Event]:
+    """A soft label counts as an event above one half."""
+    return [event for event in decoded.recording.events or () if event.confidence > 0.5]
+
+
+def _merged_events(recordings: Sequence[Decoded]) -> list[Event]:
+    return [event for decoded in recordings for event in merge_events(_present(decoded))]

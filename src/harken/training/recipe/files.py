@@ -9,8 +9,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from harken.errors import RecipeError, suggestion
+from harken.labels.text import read_text
 from harken.settings import explain
-from harken.training.recipe.settings import Recipe
+from harken.training.recipe.objectives import OBJECTIVES
+from harken.training.recipe.settings import FORMAT, Recipe
+from harken.training.recipe.stages import scale_schedule
 
 RECIPES = Path(__file__).parent / "builtin"
 
@@ -18,88 +21,144 @@ Table = dict[str, Any]
 
 
 def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """A built-in recipe or a file. `overrides` replaces settings by dotted key, as in `stages.heads.steps`."""
-    settings = _read_with_bases(name, Path(), ())
+    """A built-in recipe or a file.
+
+    `overrides` replaces settings by dotted key, as in `stages.heads.steps`.
+    """
+    settings = _read_with_bases(name, Path(), extending=())
+    changes: Table = {}
     for key, value in (overrides or {}).items():
-        *tables, last = key.split(".")
-        table = settings
-        for part in tables:
-            table = table.setdefault(part, {})
-            if not isinstance(table, dict):
-                raise RecipeError(f"{name}: cannot set {key}, as {part} is not a table")
-        table[last] = value
-    _stop_adapting(settings, dict(overrides or {}))
+        _set(changes, key, value, name)
+    _fit_to_changes(settings, changes)
+    for key, value in (overrides or {}).items():
+        _set(settings, key, value, name)
     return from_table(settings, name)
 
 
 def from_table(settings: Table, source: str | Path) -> Recipe:
+    """Check a recipe's tables. Errors start with `source`."""
     stages = settings.get("stages")
-    if not isinstance(stages, dict) or not all(
-        isinstance(stage, dict) for stage in stages.values()
-    ):
+    if not isinstance(stages, dict) or len(_tables_in(stages)) < len(stages):
         raise RecipeError(f"{source}: needs a [stages.NAME] table for each stage")
-    if isinstance(network := settings.get("network", {}), dict):
-        settings = settings | {"network": {"system": "mat-sed"} | network}
+    settings = settings | {"stages": [stage | {"name": name} for name, stage in stages.items()]}
+    network = settings.get("network", {})
+    if isinstance(network, dict):
+        settings["network"] = {"system": "mat-sed"} | network
     try:
-        return Recipe.model_validate(
-            settings | {"stages": [stage | {"name": key} for key, stage in stages.items()]}
-        )
+        return Recipe.model_validate(settings)
     except ValidationError as cause:
-        # Name the key as the file does: stages by name, and without the kind that pydantic puts in the path.
-        problem = re.sub(
-            r"^stages\.(\d+)", lambda match: f"stages.{list(stages)[int(match[1])]}", explain(cause)
-        )
-        problem = re.sub(r"^(network|stages\.[^.]+\.objective)\.[a-z-]+(?=[.:])", r"\1", problem)
-        raise RecipeError(f"{source}: {problem}") from cause
+        raise RecipeError(f"{source}: {_as_in_file(explain(cause), list(stages))}") from cause
 
 
 def to_table(recipe: Recipe) -> Table:
+    """Every setting, as a file would hold it."""
     settings = recipe.model_dump(mode="json", exclude_none=True)
-    return settings | {"stages": {stage.pop("name"): stage for stage in settings["stages"]}}
+    stages = {stage.pop("name"): stage for stage in settings["stages"]}
+    return settings | {"format": FORMAT, "stages": stages}
 
 
-def _read_with_bases(name: str | Path, folder: Path, chain: tuple[Path, ...]) -> Table:
-    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
-    path = built_in.get(str(name), folder / name)
-    if not path.is_file():
-        raise RecipeError(
-            f"{name}: is not a file or one of {', '.join(built_in)}{suggestion(str(name), built_in)}"
-        )
-    if path.resolve() in chain:
-        raise RecipeError(f"{path}: extends itself")
-    try:
-        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as cause:
-        raise RecipeError(f"{path}: is not UTF-8 text; save it again as UTF-8") from cause
-    except tomllib.TOMLDecodeError as cause:
-        raise RecipeError(f"{path}: is not valid TOML: {cause}") from cause
-    if base := settings.pop("extends", None):
-        changes, settings = (
-            settings,
-            _merged(_read_with_bases(str(base), path.parent, (*chain, path.resolve())), settings),
-        )
-        _stop_adapting(settings, changes)
+def without_paths(recipe: Recipe) -> Table:
+    """The recipe as a model records it. Models get shared, and a path tells of its owner."""
+    settings = to_table(recipe)
+    del settings["data"]
+    settings["encoder"]["weights"] = Path(recipe.encoder.weights).name
+    if recipe.start_from:
+        settings["start_from"] = recipe.start_from.name
+    if recipe.teacher.model:
+        settings["teacher"]["model"] = Path(recipe.teacher.model).name
     return settings
 
 
+def _as_in_file(problem: str, stages: list[str]) -> str:
+    """Name a stage by its name, and drop the system or kind that pydantic puts into a key."""
+    problem = re.sub(r"^stages\.(\d+)", lambda match: f"stages.{stages[int(match[1])]}", problem)
+    return re.sub(r"^(network|stages\.[^.]+\.objective)\.[a-z-]+(?=[.:])", r"\1", problem)
+
+
+def _read_with_bases(name: str | Path, folder: Path, extending: tuple[Path, ...]) -> Table:
+    """A recipe's tables, merged into those of the recipes that it extends."""
+    built_in = {path.stem: path for path in sorted(RECIPES.glob("*.toml"))}
+    path = built_in.get(str(name), folder / name)
+    if not path.is_file():
+        hint = suggestion(str(name), built_in)
+        raise RecipeError(f"{name}: is not a file or one of {', '.join(built_in)}{hint}")
+    if path.resolve() in extending:
+        raise RecipeError(f"{path}: extends itself")
+    try:
+        own = tomllib.loads(read_text(path, RecipeError))
+    except tomllib.TOMLDecodeError as cause:
+        raise RecipeError(f"{path}: is not valid TOML: {cause}") from cause
+    version = own.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise RecipeError(f"{path}: has format {version}, which needs a newer harken")
+    if "extends" not in own:
+        return own
+    base = _read_with_bases(str(own.pop("extends")), path.parent, (*extending, path.resolve()))
+    _fit_to_changes(base, own)
+    return _merged(base, own)
+
+
+def _set(settings: Table, key: str, value: Any, source: str | Path) -> None:
+    *path, last = key.split(".")
+    table = settings
+    for part in path:
+        table = table.setdefault(part, {})
+        if not isinstance(table, dict):
+            raise RecipeError(f"{source}: cannot set {key}, as {part} is not a table")
+    # A copy, or a later key would change the caller's table.
+    table[last] = _merged({}, value) if isinstance(value, dict) else value
+
+
 def _merged(base: Table, changes: Table) -> Table:
-    return base | {
-        key: _merged(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
-        for key, value in changes.items()
-    }
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = _merged(_tables_in(base).get(key, {}), value)
+        merged[key] = value
+    return merged
 
 
-def _stop_adapting(settings: Table, changes: Table) -> None:
-    """What the user has set is no longer chosen from the data."""
+def _tables_in(table: object) -> dict[str, Table]:
+    """The entries that are tables. Anything misshapen is left for `from_table` to report."""
+    if not isinstance(table, dict):
+        return {}
+    return {key: value for key, value in table.items() if isinstance(value, dict)}
 
-    def last_keys(table: Table) -> Iterator[str]:
-        for key, value in table.items():
-            # A fusion's window is not the network's.
-            if "fusion" not in key:
-                yield from last_keys(value) if isinstance(value, dict) else [key.rpartition(".")[2]]
 
-    if isinstance(settings.get("adapt"), list) and "adapt" not in changes:
-        given = set(last_keys(changes))
-        settings["adapt"] = [name for name in settings["adapt"] if str(name) not in given]
+def _fit_to_changes(base: Table, changes: Table) -> None:
+    """Adjust inherited settings that depend on the ones about to be changed."""
+    if isinstance(base.get("adapt"), list):
+        # What the user has set is no longer chosen from the data.
+        given = set(_last_keys(changes))
+        base["adapt"] = [name for name in base["adapt"] if str(name) not in given]
+    stages = _tables_in(base.get("stages"))
+    for name, changed in _tables_in(changes.get("stages")).items():
+        if name in stages:
+            _fit_schedule(stages[name], changed)
+            _fit_objective(stages[name], changed)
+
+
+def _last_keys(table: Table) -> Iterator[str]:
+    for key, value in table.items():
+        if key == "fusion":
+            continue  # Its window is not the network's.
+        if isinstance(value, dict):
+            yield from _last_keys(value)
+        else:
+            yield key
+
+
+def _fit_schedule(stage: Table, changed: Table) -> None:
+    """With another number of steps, the warm-up, the decay and the ramp keep their shares."""
+    counts = (stage.get("steps"), changed.get("steps"))
+    if all(isinstance(count, int) and count > 0 for count in counts):
+        scale_schedule(stage, changed["steps"] / stage["steps"])
+
+
+def _fit_objective(stage: Table, changed: Table) -> None:
+    """With another kind of objective, the settings that it does not have are dropped."""
+    kind = _tables_in(changed).get("objective", {}).get("kind")
+    inherited = _tables_in(stage).get("objective")
+    if inherited and str(kind) in OBJECTIVES:
+        known = OBJECTIVES[kind].model_fields
+        stage["objective"] = {key: value for key, value in inherited.items() if key in known}

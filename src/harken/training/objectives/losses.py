@@ -1,0 +1,27 @@
+"""Losses that read only what is known."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
+    """The binary cross-entropy of each score, in float32."""
+    with torch.autocast(scores.device.type, enabled=False):
+        losses = functional.binary_cross_entropy(scores.nan_to_num(0.5), targets, reduction="none")
+        # torch raises on a NaN score. Adding it back lets the loop report that training diverged.
+        return losses + 0 * scores.detach()
+
+
+def masked_mean(losses: Tensor, known: Tensor) -> Tensor:
+    """The mean of (batch, frames, classes) or (batch, classes) losses, where any class is known.
+
+    As published, an unknown class adds nothing and still counts in the divisor.
+    """
+    if losses.ndim == 2:
+        losses = losses.unsqueeze(1)
+        known = known.unsqueeze(1)
+    _, frames, classes = losses.shape
+    total = (losses * known).mean(dim=1).sum()
+    known_examples = known.any(dim=2).float().mean(dim=1).sum()  # A part of one counts in part.
+    return total / (known_examples.clamp(min=1 / frames) * classes)
