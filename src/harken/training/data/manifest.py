@@ -8,6 +8,7 @@ from typing import Literal
 from harken.audio import recording_id
 from harken.errors import LabelError, RecipeError, UsageError, suggestion
 from harken.labels.classes import match_classes
+from harken.labels.contents import NoSuchColumn
 from harken.labels.sets import Recording, read_clips, read_set, read_unlabelled
 from harken.training.recipe.data import Data, Figure, SetSettings, Stream
 from harken.training.recipe.settings import Recipe
@@ -50,14 +51,31 @@ def list_sets(recipe: Recipe, teacher_classes: Sequence[str] = ()) -> list[Liste
         "test": data.test,
     }
     soft_apart = any(stage.batch.get("soft") for stage in recipe.stages)
-    for role, group in groups.items():
-        for settings in group:
-            whole = _read(settings, role, data)
-            if role in SCORED_ROLES:
-                sets.append(_scored(whole))
-            else:
-                sets += _by_kind_of_labels(whole, soft_apart)
+    for whole in _read_all(groups, data):
+        if whole.role in SCORED_ROLES:
+            sets.append(_scored(whole))
+        else:
+            sets += _by_kind_of_labels(whole, soft_apart)
     return list(_spelt_alike(sets, [*(data.classes or ()), *teacher_classes]))
+
+
+def _read_all(groups: dict[Role, tuple[SetSettings, ...]], data: Data) -> list[Listed]:
+    """`label_column` is for the sets that have such a column, and one of them must."""
+    wanted = [(role, settings) for role, group in groups.items() for settings in group]
+    sets: dict[int, Listed] = {}
+    missing_column = None
+    for index, (role, settings) in enumerate(wanted):
+        try:
+            sets[index] = _read(settings, role, data)
+        except NoSuchColumn as cause:
+            missing_column = missing_column or cause
+    if missing_column and all(listed.role == "unlabelled" for listed in sets.values()):
+        raise missing_column
+    without_column = data.model_copy(update={"label_column": None})
+    return [
+        sets.get(index) or _read(settings, role, without_column)
+        for index, (role, settings) in enumerate(wanted)
+    ]
 
 
 def _scored(whole: Listed) -> Listed:
