@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
-from harken.api.arguments import Location
 from harken.api.detectors import load
 from harken.detection.detector import Detector
 from harken.detection.options import AudioOptions, Device
 from harken.errors import UsageError, needs_train_extra
+from harken.files import Location
 from harken.labels.contents import LabelOptions
 from harken.model.description import Precision
 from harken.model.folder import check_vacant

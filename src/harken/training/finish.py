@@ -101,7 +101,7 @@ class _Validator:
         self.sets = sets
         self._recipe = recipe
         self._report = report
-        self._scored: dict[tuple[object, Validation], dict[str, Scores]] = {}
+        self._scored: dict[tuple[str, Validation], dict[str, Scores]] = {}
 
     def psds1(self, detector: Detector) -> float:
         first = self.sets[0]
@@ -137,7 +137,12 @@ class _Validator:
         settings = self._recipe.tuning
         own = {name: _only(clip, validation.classes) for name, clip in scores.items()}
         tuning = tune(
-            validation.reference, own, settings.collar, settings.methods, checked=validation.checked
+            validation.reference,
+            own,
+            settings.collar,
+            settings.methods,
+            checked=validation.checked,
+            current=description.postprocessing,
         )
         print_tuning(tuning, self._report)
         return description.tuned(tuning)
@@ -153,7 +158,7 @@ class _Validator:
     def _scores(self, detector: Detector, validation: Validation) -> dict[str, Scores]:
         # The int8 check and the tuning both want the scores of the graph that wins.
         assert isinstance(detector.runner, NetworkRunner)
-        key = (detector.runner.engine, validation)
+        key = (detector.runner.engine.fingerprint, validation)
         if key not in self._scored:
             self._scored[key] = validation.unfiltered_scores(detector)
         return self._scored[key]

@@ -73,7 +73,10 @@ class Recipe(Settings):
     """The norm to which larger gradients are scaled down."""
 
     encoder: EncoderChoice
+    """The pretrained encoder."""
+
     network: TrainableSettings
+    """The system, and its sizes and times."""
 
     start_from: Path | None = None
     """A model with the same network and classes, whose weights training starts from."""
@@ -91,13 +94,28 @@ class Recipe(Settings):
     """Whether a CPU encodes those in int8, unless that moves the features too far."""
 
     postprocessing: Postprocessing = Postprocessing()
+    """How scores become events, until tuning chooses better."""
+
     tuning: TuningSettings = TuningSettings()
+    """How post-processing is tuned at the end."""
+
     data: Data = Data()
+    """Where the sets are, and how they are read."""
+
     teacher: TeacherSettings = TeacherSettings()
+    """A finished model to learn from."""
+
     targets: TargetSettings = TargetSettings()
+    """How events become frame targets."""
+
     scenes: Scenes = Scenes()
+    """How isolated clips are mixed into scenes."""
+
     augmentation: Augmentation = Augmentation()
+    """Random changes to the training audio."""
+
     stages: tuple[Stage, ...] = Field(min_length=1)
+    """The stages, which run in order."""
 
     @property
     def active_stages(self) -> list[Stage]:
