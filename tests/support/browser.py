@@ -63,8 +63,17 @@ def until(browser, expression):
     """Wait until a JavaScript expression is true, and return its value."""
     from selenium.webdriver.support.wait import WebDriverWait
 
-    wait = WebDriverWait(browser, timeout=60, poll_frequency=0.02)
+    wait = WebDriverWait(browser, timeout=30, poll_frequency=0.02)
     return wait.until(lambda _: evaluate(browser, expression), f"never true: {expression}")
+
+
+def expose(browser, module, name):
+    """Make what a page's module exports a global, for expressions to use."""
+    script = """
+        const [module, name, done] = arguments;
+        import(module).then((exports) => (window[name] = exports[name])).then(() => done());
+    """
+    browser.execute_async_script(script, module, name)
 
 
 def next_frame(browser):
@@ -77,6 +86,29 @@ def press(browser, *keys):
     from selenium.webdriver import ActionChains
 
     ActionChains(browser).send_keys(*keys).perform()
+
+
+def mouse(browser, kind, x, y):
+    """Send "Pressed", "Moved" or "Released" at a place in the viewport, between pixels too."""
+    event = {"type": f"mouse{kind}", "x": x, "y": y, "button": "left", "clickCount": 1}
+    browser.execute_cdp_cmd("Input.dispatchMouseEvent", event)
+
+
+def click_at(browser, x, y):
+    mouse(browser, "Pressed", x, y)
+    mouse(browser, "Released", x, y)
+
+
+def drag(browser, x, y, to_x):
+    mouse(browser, "Pressed", x, y)
+    mouse(browser, "Moved", (x + to_x) / 2, y)
+    mouse(browser, "Moved", to_x, y)
+    mouse(browser, "Released", to_x, y)
+
+
+def box_of(browser, selector):
+    script = "return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+    return browser.execute_script(script, selector)
 
 
 def text_of(browser, selector):

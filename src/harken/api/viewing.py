@@ -1,18 +1,42 @@
 """A recording's timeline, for people to look at."""
 
-from pathlib import Path, PurePosixPath
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
-from harken.api.arguments import Location, label_options
-from harken.api.detectors import load
-from harken.audio import open_mono, recording_id
+from pydantic import PositiveFloat
+
+from harken.api.detectors import open_detector
+from harken.audio import duration, open_mono, stated_duration
 from harken.detection.detector import Detector
+from harken.detection.options import DetectorOptions
 from harken.errors import LabelError, UsageError
-from harken.events import Event
+from harken.files import Location
+from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
+from harken.labels.naming import name_of
 from harken.labels.reading import read_labels
-from harken.labels.sets import locate_audio
+from harken.metrics.reference import separate_sounds
 from harken.model.registry import DEFAULT_MODEL
-from harken.reporting.timeline import SIGNATURE, build_timeline
+from harken.outputs import Output
+from harken.reporting.inline import InlinePath
+from harken.reporting.timeline.content import LONGEST_SECONDS, build_timeline, check_length
+from harken.reporting.timeline.lanes import Reference
+from harken.reporting.timeline.page import timeline_page
+
+_PAGE_SUFFIXES = (".html", ".htm")
+
+
+class ViewOptions(LabelOptions, DetectorOptions):
+    reference: Path | None = None
+    """Labels to compare with. Hits, misses and false alarms are marked and counted."""
+
+    collar: PositiveFloat = 0.2
+    """Seconds by which a hit's onset and offset may differ from its label's, as in evaluate."""
+
+    overwrite: bool = False
+    """Also replace a file that harken did not write, or that has been changed since."""
 
 
 def view(
@@ -20,70 +44,67 @@ def view(
     output: Location | None = None,
     *,
     model: Location | Detector = DEFAULT_MODEL,
-    reference: Location | None = None,
-    channel: int | None = None,
-    salvage: bool = False,
-    overwrite: bool = False,
-    label_column: str | None = None,
-    point_width: float | None = None,
-    annotator: str | None = None,
+    **options: Any,
 ) -> Path:
-    """Write a self-contained .html page or a .png picture, and return its path."""
+    """Write an .html page or a .png picture. The options are those of `harken view`.
+
+    It returns the file's path, which a notebook shows as the timeline itself.
+    """
+    chosen = ViewOptions.of(options)
     path = Path(audio)
-    target = Path(output or f"{path.stem}.html")
-    if (suffix := target.suffix.lower()) not in (".html", ".htm", ".png"):
-        raise UsageError("the output must be an .html or a .png file")
-    if target.is_file() and not overwrite:
-        with target.open("rb") as file:
-            if (opening := file.read(500)) and SIGNATURE.encode() not in opening:
-                raise LabelError(
-                    f"{target}: exists and is not an earlier timeline; write elsewhere, or pass --overwrite"
-                )
-    labelled = (
-        _reference(Path(reference), path, label_options(label_column, point_width, annotator))
-        if reference
-        else None
-    )
-    detector = model if isinstance(model, Detector) else load(model)
-    timeline = build_timeline(
-        detector,
-        open_mono(path, channel=channel, salvage=salvage),
-        path.name,
-        labelled,
-        playable=suffix != ".png",
-    )
-    if suffix == ".png":
-        from harken.reporting.plots import plot_timeline
+    target = _output(path, output, chosen.overwrite)
+    target.check()
+    # Some formats' headers only estimate the length.
+    if stated_duration(path) > LONGEST_SECONDS:
+        check_length(str(path), duration(path, chosen.salvage))
+    detector = open_detector(model, chosen)
+    reference = _reference(chosen.reference, path, detector, chosen) if chosen.reference else None
 
-        plot_timeline(timeline, target)
+    is_page = target.path.suffix.lower() in _PAGE_SUFFIXES
+    mono = open_mono(path, channel=chosen.channel, salvage=chosen.salvage)
+    timeline = build_timeline(detector, mono, path.name, reference, interactive=is_page)
+    if is_page:
+        target.write(timeline_page(timeline, chosen.channel))
     else:
-        from harken.reporting.page.old import write_page
+        from harken.reporting.timeline.picture import write_picture  # It loads Matplotlib.
 
-        write_page(timeline, target)
-    return target
+        write_picture(timeline, target)
+    return InlinePath(target.path)
 
 
-def _reference(source: Path, audio: Path, options: LabelOptions) -> list[Event]:
-    labels = read_labels(source, options)
-    located = [
-        name
-        for name, path in locate_audio(labels, source).items()
-        if audio.exists() and path.samefile(audio)
-    ]
-    namesakes = [
-        name
-        for name in labels.events
-        if recording_id(PurePosixPath(name).name) == recording_id(audio.name)
-    ]
-    # A file that names no recording, such as Audacity's, is taken to be about this one.
-    unnamed = [
-        name
-        for name in labels.events
-        if len(labels.events) == 1 and source.name.startswith(f"{name}.")
-    ]
-    matches = [name for name in located if name in labels.events] or namesakes or unnamed
-    if len(matches) != 1:
-        raise LabelError(
-            f"{source}: has {'several sets of' if matches else 'no'} timed labels for {audio.name}"
+def _output(audio: Path, output: Location | None, overwrite: bool) -> Output:
+    path = Path(output or ".")
+    if path.is_dir() or os.fspath(output or "").endswith(("/", os.sep)):
+        return Output(path / f"{audio.stem}.html", overwrite, source=audio)
+    if path.suffix.lower() not in (*_PAGE_SUFFIXES, ".png"):
+        raise UsageError(
+            f"{path}: a timeline's name must end in .html or .png, or in / for a folder"
         )
-    return labels.events[matches[0]]
+    return Output(path, overwrite)
+
+
+def _reference(source: Path, audio: Path, detector: Detector, options: ViewOptions) -> Reference:
+    """The recording's labels as `evaluate` takes them, under the model's spelling of each class."""
+    labels = read_labels(source, LabelOptions(**options.keywords(LabelOptions)))
+    name = name_of(audio, labels.events, source)
+    if name is None:
+        raise LabelError(f"{source}: has no timed labels for {audio.name}")
+
+    labelled = {event.label for each in labels.events.values() for event in separate_sounds(each)}
+    model_classes = detector.runner.description.classes
+    spellings = {label: label for label in labelled} | match_classes(labelled, model_classes)
+    # Labels that the model has no class for are shown too, unless only some classes are wanted.
+    left_out = set(spellings.values() if options.classes else model_classes) - set(detector.classes)
+    kept = {label: spelling for label, spelling in spellings.items() if spelling not in left_out}
+
+    events = [
+        replace(event, label=kept[event.label])
+        for event in labels.events[name]
+        if event.label in kept
+    ]
+    checked = labels.checked.get(name)
+    if checked:
+        checked = [
+            replace(span, label=spellings.get(span.label or "", span.label)) for span in checked
+        ]
+    return Reference(separate_sounds(events), frozenset(kept.values()), checked, options.collar)

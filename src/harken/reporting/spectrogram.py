@@ -14,9 +14,15 @@ from harken.reporting.palette import SPECTROGRAM_COLOURS
 Levels = NDArray[np.uint8]
 
 _RANGE_DECIBELS = 70
+_LEVELS_PER_DECIBEL = 255 / _RANGE_DECIBELS
 # A recording that never gets this loud is drawn dark, and not as magnified noise.
 _QUIETEST_PEAK_DECIBELS = -40
 _SILENCE = 1e-7
+# The share of a spectrogram that is taken for background, and drawn darkest.
+_BACKGROUND_SHARE = 0.25
+_LEAST_RANGE_DECIBELS = 35
+# However little a recording holds, this share of its band is shown.
+_LEAST_BAND_SHARE = 1 / 8
 
 
 class Spectrogram:
@@ -55,7 +61,7 @@ class Spectrogram:
         decibels = np.concatenate(self._blocks).T
         floor = max(float(decibels.max()), _QUIETEST_PEAK_DECIBELS) - _RANGE_DECIBELS
         above_floor = (decibels - floor).clip(0, _RANGE_DECIBELS)
-        return (above_floor * (255 / _RANGE_DECIBELS)).astype(np.uint8)
+        return (above_floor * _LEVELS_PER_DECIBEL).astype(np.uint8)
 
     def _add(self, columns: int) -> None:
         used = columns * self.column_samples
@@ -72,6 +78,32 @@ class Spectrogram:
         self._blocks = [pairs.max(axis=1)]
         self._spectra_per_column *= 2
         self._columns //= 2
+
+
+def sharpened(levels: Levels) -> Levels:
+    """Spend the colours on what stands out from the background.
+
+    Each frequency loses half of its usual level, or a rumble would outshine every bird.
+    """
+    usual = np.median(levels, axis=1, keepdims=True)
+    levels = levels - np.minimum(levels, (usual / 2).astype(np.uint8))
+    counts = np.bincount(levels[::4, ::4].ravel(), minlength=256)
+    background = int(counts.cumsum().searchsorted(_BACKGROUND_SHARE * counts.sum()))
+    spread = max(int(levels.max()) - background, _LEAST_RANGE_DECIBELS * _LEVELS_PER_DECIBEL)
+    new_levels = np.interp(np.arange(256), (background, background + spread), (0, 255))
+    return new_levels.astype(np.uint8)[levels]
+
+
+def without_empty_top(levels: Levels, highest_frequency: float) -> tuple[Levels, float]:
+    """Drop the octaves that hold nothing, as those of a file that was resampled upwards do."""
+    rows = len(levels)
+    filled = np.flatnonzero(levels.any(axis=1))
+    used_share = (filled[-1] / rows) ** 2 if len(filled) else 1.0
+    share = 1.0
+    while share / 2 >= max(used_share, _LEAST_BAND_SHARE):
+        share /= 2
+    kept = round(rows * share**0.5)
+    return levels[:kept], highest_frequency * (kept / rows) ** 2
 
 
 def jpeg(levels: Levels, quality: int = 75) -> bytes:
