@@ -6,6 +6,7 @@ from .api.evaluation import tune as tune
 from .api.finding import find as find
 from .api.importing import import_checkpoint as import_checkpoint
 from .api.reports import report as report
+from .api.reviewing import review as review
 from .api.training import train as train
 from .api.viewing import view as view
 from .detection.detector import Detector as Detector

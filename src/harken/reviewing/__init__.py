@@ -1,0 +1,1 @@
+"""Checking candidates one by one, in a browser."""
