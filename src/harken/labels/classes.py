@@ -9,6 +9,8 @@ from urllib.parse import unquote
 
 # Song syllables are labelled `a`, `A` or `B1`, so in names this short the case may carry meaning.
 _LONGEST_CODE = 2
+# Zero-width spaces and marks of direction, which come along with pasted text.
+_INVISIBLE = re.compile("[\u200b\u200e\u200f\u2060]")
 
 # BirdNET's names for a folder of clips that hold none of the classes.
 _NEGATIVE_FOLDERS = ("noise", "background", "other", "silence")
@@ -43,7 +45,7 @@ def match_classes(labels: Iterable[str], classes: Iterable[str]) -> dict[str, st
 def respellings(counts: dict[str, int]) -> dict[str, str]:
     """The usual spelling for each rarer one, where a class is typed in several letter cases."""
     usual: dict[str, str] = {}
-    for label in sorted(counts, key=lambda label: -counts[label]):
+    for label in sorted(counts, key=lambda label: (-counts[label], label != _key(label))):
         usual.setdefault(_key(label), label)
     return {
         label: usual[_key(label)]
@@ -81,4 +83,6 @@ def folder_classes(name: str) -> tuple[set[str], set[str]]:
 
 
 def _key(label: str) -> str:
-    return unicodedata.normalize("NFC", label).casefold()
+    """Equal for spellings that differ only in case, width, spacing or a full stop at the end."""
+    visible = _INVISIBLE.sub("", unicodedata.normalize("NFKC", label))
+    return " ".join(visible.casefold().split()).removesuffix(".")

@@ -168,6 +168,7 @@ def _unify_spellings(labels: Labels) -> None:
     """Make `Dog` and `dog` one class."""
     counts = Counter(event.label for events in labels.events.values() for event in events)
     counts.update(tag for tags in labels.tags.values() for tag in sorted(tags))
+    counts.update(span.label for spans in labels.checked.values() for span in spans if span.label)
     usual = respellings(counts)
     for rare, common in usual.items():
         labels.repairs[f"labels {rare!r} read as {common!r}"] += counts[rare]

@@ -3,7 +3,6 @@
 import csv
 import itertools
 import math
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 from harken.errors import LabelError, some_of
 from harken.events import Floats, Scores
 from harken.labels.document import Document
+from harken.labels.label_columns import holds_figures
 from harken.labels.tables.cells import escape, format_seconds, unescape
 from harken.labels.tables.columns import Column
 from harken.labels.tables.delimited import Row, Table
@@ -56,9 +56,10 @@ def read_scores(path: Path) -> Scores:
     times = [table.with_role("onset")[0], table.with_role("offset")[0]]
     # A spreadsheet may add an index or empty columns, which have no title.
     classes = [column for column in table.columns if column.title and column not in times]
+    classes = [column for column in classes if not _is_remark(table, column)]
     if not classes:
         raise table.error("expected a column for each class beside onset and offset")
-    names = tuple(sys.intern(unescape(column.title)) for column in classes)
+    names = tuple(unescape(column.title) for column in classes)
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise table.error(f"has several columns for {some_of(repeated)}")
@@ -71,6 +72,11 @@ def read_scores(path: Path) -> Scores:
     edges = _frame_edges(table, numbers[:, 0], numbers[:, 1])
     # Kept class by class, which is the order that the metrics read them in.
     return Scores(np.asfortranarray(numbers[:, 2:]), edges, names)
+
+
+def _is_remark(table: Table, column: Column) -> bool:
+    """Whether a column is somebody's notes. A class may have the same title, but has numbers."""
+    return column.role == "remark" and not holds_figures(table, column)
 
 
 def _read_quickly(table: Table, times: list[Column], classes: list[Column]) -> Floats | None:

@@ -1,7 +1,6 @@
 """Lists without a header: Audacity's labels, MAESTRO's soft labels, and sed_eval's layouts."""
 
 import math
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -61,6 +60,8 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
 
     labels = Labels(confidences="soft on a grid")
     name = UNNAMED
+    # The first row with a confidence, and the first with something else in its place.
+    fourth_fields: dict[bool, Place] = {}
     for number, line in lines[_count_titles(path, lines, separator) :]:
         place = Place(path, number)
         cells = _cells(line, separator)
@@ -75,6 +76,10 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
         if entry.span:
             label, confidence, band = _describe(place, entry.after, separator)
             labels.add(place, name, label, entry.span, options, confidence, band)
+            if len(entry.after) == 2 and separator == "\t":
+                fourth_fields.setdefault(parse_number(entry.after[1]) is not None, place)
+    if len(fourth_fields) > 1:
+        raise fourth_fields[False].error("has no number where other rows have their confidence")
     if UNNAMED not in labels.events:
         labels.confidences = "either"  # Audacity's files name no recording.
     elif len(labels.events) > 1:
@@ -183,7 +188,7 @@ def _describe(place: Place, cells: list[str], separator: str) -> tuple[str, floa
     if len(cells) > 1 and separator not in "\t ":
         raise place.error(f"has too many fields; quote any text that holds a {separator!r}")
     label = " ".join(cells if separator == " " else cells[:1])
-    return sys.intern(unescape(label)), confidence, band
+    return unescape(label), confidence, band
 
 
 def _give_band(labels: Labels, name: str, cells: list[str]) -> None:

@@ -43,9 +43,12 @@ def read_durations(path: Path) -> dict[str, float]:
     duration = table and table.column("duration")
     if not (table and filename and duration):
         raise LabelError(f"{path}: has no header with the columns filename and duration")
+    table.check_decimal_marks(duration)
     durations: dict[str, float] = {}
     for row in table.rows():
         name = row.text(filename)
+        if name.casefold() in ("total", "sum"):
+            continue
         seconds = row.seconds(duration)
         if seconds <= 0:
             raise row.error(f"the duration of {name!r} must be above 0")
@@ -94,6 +97,7 @@ def _read_strong(table: Table, options: LabelOptions) -> Labels:
     confidence = _confidence_column(table, options)
     low = table.column("low")
     high = table.column("high")
+    table.check_decimal_marks(times.onset, times.end, low, high)
     display_names = _audioset_names(table.path.with_name(_AUDIOSET_NAMES))
 
     labels = Labels(events={} if filename else {UNNAMED: []}, confidences="either")
@@ -109,7 +113,7 @@ def _read_strong(table: Table, options: LabelOptions) -> Labels:
             continue
         text = row.text(label) if label else ""
         score = row.number(confidence) if confidence and row.has(confidence) else 1.0
-        band = row.band(low, high)
+        band = row.band(low, high) if high else None
         labels.add(row, name, display_names.get(text, text), times.span(row), options, score, band)
     return labels
 

@@ -47,6 +47,8 @@ def check_suffix(path: Path) -> None:
 
 def check_opening(document: Document) -> None:
     opening = document.text[:1000].lstrip()
+    if not opening and document.path.suffix.lower() in (".json", ".textgrid"):
+        raise UnknownFormat(f"{document.path}: is empty, which a file of its format never is")
     for pattern, known in _BY_OPENING.items():
         if re.match(pattern, opening):
             raise _refusal(document.path, *known)
@@ -54,6 +56,8 @@ def check_opening(document: Document) -> None:
 
 def unknown(document: Document) -> UnknownFormat:
     """The refusal of a file that no reader knows."""
+    if document.json_items is None and document.path.suffix.lower() in (".json", ".jsonl"):
+        return UnknownFormat(f"{document.path}:1: is not valid JSON: expected a list or an object")
     if document.json_items is None:
         return UnknownFormat(
             f"{document.path}: is not a label file in a format that harken reads; a table needs "

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 def read(document: Document, options: LabelOptions) -> Labels | None:
     rows = document.json_items
-    if rows is None or not all(isinstance(row, dict) and "event_label" in row for row in rows):
+    if rows is None or (rows and not any(map(_is_event, rows))):
         return None
     labels = Labels(columns=["event_label"], confidences="either")
     for number, row in enumerate(rows, 1):
@@ -27,12 +27,19 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
                 continue  # Live detection announces a sound, and lists it again when it has ended.
             span = float(row["onset"]), float(row["offset"])
             confidence = float(row.get("confidence", 1))
-            band = band_between(row.get("low_frequency"), row.get("high_frequency"))
+            low = float(row.get("low_frequency") or 0)
+            high = float(row.get("high_frequency") or 0)
+            label = "" if row["event_label"] is None else normalise(str(row["event_label"]))
         except (KeyError, TypeError, ValueError, OverflowError) as cause:
-            raise place.error("expected a filename, and numbers for onset and offset") from cause
-        label = normalise(str(row["event_label"]).strip())
-        labels.add(place, name, label, span, options, confidence, band)
+            raise place.error(
+                "expected a filename, an event_label, and numbers for onset and offset"
+            ) from cause
+        labels.add(place, name, label.strip(), span, options, confidence, band_between(low, high))
     return labels
+
+
+def _is_event(item: object) -> bool:
+    return isinstance(item, dict) and "event_label" in item
 
 
 def write_json(recordings: Iterable[Detected], options: WriterOptions) -> Iterator[str]:

@@ -50,6 +50,7 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
     confidence = table.titled("Confidence") or table.titled("Score")
     low = table.titled("Low Freq (Hz)")
     high = table.titled("High Freq (Hz)")
+    table.check_decimal_marks(begin, end, file_offset, low, high)
     identity = [table.titled("Selection"), table.titled("Channel"), begin, end]
 
     labels = Labels(events={} if rows else {UNNAMED: []})

@@ -11,7 +11,7 @@ from harken.labels.tables.delimited import MOST_TITLE_LINES, Row, split_line
 # A row's type, and the separator after it, which a spreadsheet may have changed.
 _ROW = re.compile(
     r' *"?(SPEAKER|NON-SPEECH|SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|FILLER'
-    r'|EDIT|IP|SU|CB|A/P)"?([\t;, ])'
+    r'|EDIT|IP|SU|CB|A/P)"?([;,\s])'
 )
 _FILE = Column(1, "file")
 _ONSET = Column(3, "onset")
@@ -56,6 +56,6 @@ def _fields(line: str) -> list[str]:
     start = _ROW.match(line)
     if start is None:
         return []
-    if start[2] in "\t ":
-        return split_line(line.replace("\t", " ").strip(), " ")
+    if start[2].isspace():
+        return line.replace('"', "").split()  # A spreadsheet may quote each field, or the row.
     return split_line(line, start[2])

@@ -14,7 +14,8 @@ _GROUPED = re.compile(
     r"(?P<whole>[1-9]\d{0,2}(?P<group>[.,'\u2019\s])\d{3}(?:(?P=group)\d{3}){0,3})"
     r"(?:(?P<mark>[.,])(?P<fraction>\d+))?"
 )
-_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
+_THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_LAST_MARK = re.compile(r"([.,])\d+$")
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]?\d(?:[.,]\d+)?)")
 _WITH_UNIT = re.compile(r"([\d.,]+)\s*(ms|s|secs?|seconds)")
 # A leading dash alone is left as it is: many of DESED's file names start with one.
@@ -26,6 +27,8 @@ def escape(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+# Names and classes recur in thousands of rows, which the cache lets share one string.
+@functools.lru_cache(4096)
 def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
@@ -78,8 +81,16 @@ def parse_time(text: str) -> float | None:
 
 
 def could_be_thousands(text: str) -> bool:
-    """Whether a number is like `1,234`, where the comma can mean either of two things."""
+    """Whether a number is like `1,234`, where the mark can mean either of two things."""
     return bool(_THOUSANDS_OR_DECIMAL.fullmatch(text))
+
+
+def decimal_mark(text: str) -> str | None:
+    """The point or comma that surely comes before a number's decimals, if any does."""
+    last = _LAST_MARK.search(text)
+    if last is None or could_be_thousands(text) or text.count(last[1]) > 1:
+        return None
+    return last[1]
 
 
 def _parse_local_number(text: str) -> float | None:

@@ -4,7 +4,6 @@ import csv
 import functools
 import itertools
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from harken.events import Band
 from harken.labels.tables.cells import (
     DECIMALS,
     could_be_thousands,
+    decimal_mark,
     parse_number,
     parse_time,
     unescape,
@@ -27,6 +27,8 @@ SEPARATORS = "\t;,| "
 MOST_TITLE_LINES = 30
 # ELAN writes each time in several units, of which the coarsest is milliseconds.
 _SAME_SECONDS = 0.0011
+_COMMA_IN_NUMBER = re.compile(r",(?<=\d,)\d")
+_QUOTED_NUMBER = re.compile(r'"[\d.]+,\d')
 
 
 @dataclass(slots=True)
@@ -52,7 +54,7 @@ class Row(Place):
         cell = self.cells[column.index]
         if not cell:
             raise self.error(f"the {column.title} is missing")
-        return sys.intern(unescape(cell))  # Names and classes recur in thousands of rows.
+        return unescape(cell)
 
     def number(self, column: Column) -> float:
         cell = self.cells[column.index]
@@ -74,12 +76,9 @@ class Row(Place):
                     f"the {column.title} {self.text(column)!r} is neither a number nor h:mm:ss"
                 )
             return value
-        if "," in cell:
-            self._check_comma(column)
-        if column.factor in (None, 1) or value == 0:
+        if column.factor is None or column.factor == 1 or value == 0:
             return value
-        if not column.factor:
-            assert column.factor == CLOCK
+        if column.factor == CLOCK:
             raise self.error(f"the {column.title} {cell!r} has no colon, though its title has")
         return round(value * column.factor, DECIMALS)
 
@@ -90,25 +89,8 @@ class Row(Place):
         return band_between(self._hertz(low), self._hertz(high))
 
     def _hertz(self, column: Column) -> float | None:
-        cell = self.cells[column.index]
-        value = parse_number(cell)
-        if value is None:
-            return None
-        factor = column.factor or 1
-        if factor == 1 and "," in cell and could_be_thousands(cell):
-            return float(cell.replace(",", ""))  # No sound is marked at 1.234 Hz.
-        return value * factor
-
-    def _check_comma(self, column: Column) -> None:
-        cell = self.cells[column.index]
-        if not could_be_thousands(cell):
-            return
-        has_points = any("." in other and parse_number(other) is not None for other in self.cells)
-        if has_points or (column.factor or 1) < 1:
-            raise self.error(
-                f"the comma in the {column.title} {cell!r} could mark decimals or thousands; "
-                "save the numbers without thousands separators"
-            )
+        value = parse_number(self.cells[column.index])
+        return value and value * (column.factor or 1)
 
 
 def band_between(low: float | None, high: float | None) -> Band | None:
@@ -185,6 +167,28 @@ class Table:
         """The different cells in a column. The first call goes through the whole table."""
         return self._values[column.index]
 
+    def check_decimal_marks(self, *columns: Column | None) -> None:
+        """Refuse a number such as `1,234`, unless the other numbers show that it has decimals."""
+        numeric = [column for column in columns if column]
+        # Milliseconds are often whole numbers above a thousand, and seconds seldom are.
+        are_small = any(0 < (column.factor or 1) < 1 for column in numeric)
+        has_comma = _QUOTED_NUMBER if self.separator == "," else _COMMA_IN_NUMBER
+        if not are_small and not has_comma.search("\n".join(self.body)):
+            return
+        marks = {decimal_mark(cell) for column in numeric for cell in self.values(column)} - {None}
+        if self.separator == ",":
+            marks.add(".")  # Where points mark thousands, semicolons separate fields.
+        if not marks and not are_small:
+            return
+        for row in self.rows():
+            for column in numeric:
+                cell = row.cells[column.index]
+                if could_be_thousands(cell) and not any(mark in cell for mark in marks if mark):
+                    raise row.error(
+                        f"the {column.title} {cell!r} could have decimals or thousands; "
+                        "save the numbers without thousands separators"
+                    )
+
     def rows(self) -> Iterator[Row]:
         titles = [column.title for column in self.columns]
         width = len(titles)
@@ -193,14 +197,15 @@ class Table:
         line = self.header_line + 1
         try:
             for raw in reader:
-                cells = [cell.strip() for cell in raw]
+                cells = list(map(str.strip, raw))
                 last_line = self.header_line + reader.line_num
                 if last_line > line:
                     self._check_quotes(raw, line)
                 if len(cells) != width:
                     cells = self._fitted(cells, line)
+                is_comment = cells[0][:2] == "# " and not any(map(is_value, cells))
                 # A header comes again where tables were joined end to end.
-                if any(cells) and cells != titles and not _is_comment(cells):
+                if any(cells) and cells != titles and not is_comment:
                     yield Row(self.path, line, cells)
                 line = last_line + 1
         except csv.Error as cause:
@@ -285,7 +290,3 @@ def _parse_header(line: str) -> _Header | None:
             if header.rank == _Header.CERTAIN or (header.rank and not any(map(is_value, titles))):
                 headers.append(header)
     return max(headers, key=lambda header: header.rank, default=None)
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return cells[0].startswith("# ") and not any(map(is_value, cells))
