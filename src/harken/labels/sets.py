@@ -121,10 +121,6 @@ def read_clips(folder: Path) -> list[Recording]:
     return [_tagged_by_folder(clip) for clip in clips]
 
 
-def locate_audio(labels: Labels, source: Path, audio: Path | None = None) -> dict[str, Path]:
-    return naming.locate_audio(labels.names, source, audio)
-
-
 def _recordings_in(folder: Path) -> list[Recording]:
     return [
         Recording(path.relative_to(folder).as_posix(), path) for path in find_recordings(folder)

@@ -57,21 +57,27 @@ def _parse_row(cells: list[str]) -> _Annotation | None:
         return None
     has_participant = parse_time(cells[1]) is None
     rest = cells[2:] if has_participant else cells[1:]
-    times = []
+    numbers = []
     for cell in rest[:-1]:
         time = parse_time(cell)
         if time is None:
             break
-        times.append(time)
-    text = rest[len(times)]
+        numbers.append(time)
     # By default, each time is given twice: as h:mm:ss and in seconds.
-    if len(times) in (4, 6) and all(map(_same, times[::2], times[1::2])):
-        times = times[::2]
-    has_duration = len(times) == 3 and _same(times[2], times[1] - times[0])
+    is_doubled = len(numbers) >= 4 and all(map(_same, numbers[::2], numbers[1::2]))
+    step = 2 if is_doubled else 1
+    times = numbers[: len(numbers) - len(numbers) % step : step]
+    if len(times) < 2:
+        return None
+    onset, offset = times[:2]
+    has_duration = len(times) > 2 and _same(times[2], offset - onset)
     # Only a duration or an empty participant tells a row from `file onset offset label`.
-    if has_duration or (len(times) == 2 and not cells[1]):
-        return _Annotation(tier, (times[0], times[1]), text)
-    return None
+    if cells[1] and not has_duration:
+        return None
+    text, *further = rest[step * (3 if has_duration else 2) :]
+    if parse_time(text) is not None and any(further):
+        return None  # A number before the text that is no duration.
+    return _Annotation(tier, (onset, offset), text)
 
 
 def _same(first: float, second: float) -> bool:

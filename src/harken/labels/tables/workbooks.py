@@ -21,20 +21,21 @@ def read_sheets(path: Path) -> dict[str, str]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         for sheet in workbook.sheets_metadata:
             if sheet.visible == SheetVisibleEnum.Visible:
-                # Empty rows are kept, so that messages count rows as the spreadsheet does.
-                rows = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                rows = cells.to_python()
                 _check_times(path, rows)
-                sheets[sheet.name] = _as_text(rows)
+                # Empty rows are put back, so that messages count rows as the spreadsheet does.
+                rows_above = cells.start[0] if cells.start else 0
+                sheets[sheet.name] = "\n" * rows_above + _as_text(rows)
     except CalamineError as cause:
         raise LabelError(f"{path}: is not a workbook that can be read: {cause}") from cause
     return {name: text for name, text in sheets.items() if text.strip()}
 
 
 def _as_text(rows: Sequence[Sequence[object]]) -> str:
-    columns = [column for column in zip(*rows, strict=True) if any(cell != "" for cell in column)]
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(map(_cell, row) for row in zip(*columns, strict=True))
+    writer.writerows(map(_cell, row) for row in rows)
     return normalise(text.getvalue())
 
 
