@@ -69,26 +69,6 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def find_files(folder: Path) -> list[Path]:
-    """Every file under a folder, in a fixed order. Hidden files and folders are passed over."""
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    found, visited = [], {folder.resolve()}
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-        # Links can lead in a circle.
-        targets = {
-            Path(parent, name).resolve(): name
-            for name in sorted(folders, reverse=True)
-            if name[0] != "."
-        }
-        folders[:] = sorted(name for target, name in targets.items() if target not in visited)
-        visited.update(targets)
-    return sorted(found)
-
-
 def cache_folder() -> Path:
     """Where downloaded and converted models are kept."""
     return Path(os.environ.get("HARKEN_CACHE") or platformdirs.user_cache_path("harken"))

@@ -198,7 +198,3 @@ class Detector:
         if not classes:
             raise UsageError("`exclude=` leaves no class to report")
         return classes
-
-    @property
-    def engine(self) -> Any:  # SHIM
-        return getattr(self.runner, "engine", None)

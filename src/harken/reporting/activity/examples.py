@@ -7,8 +7,9 @@ import numpy as np
 from harken.audio import read_excerpt
 from harken.detection.options import AudioOptions
 from harken.errors import AudioError
+from harken.events import Event
 from harken.reporting.activity.catalogue import Catalogue
-from harken.reporting.sound import mp3
+from harken.reporting.sound import audible, mp3, slowing_for
 
 _EXAMPLES_PER_CLASS = 3
 _PADDING_SECONDS = 0.4
@@ -36,13 +37,19 @@ def surest_examples(catalogue: Catalogue, options: AudioOptions) -> list[Example
     return examples
 
 
-def _sound(catalogue: Catalogue, event: int, options: AudioOptions) -> bytes | None:
-    recording = catalogue.recordings[catalogue.recording_indices[event]]
-    start = max(0.0, catalogue.onsets[event] - _PADDING_SECONDS)
-    end = min(catalogue.offsets[event] + _PADDING_SECONDS, start + _LONGEST_SECONDS)
+def _sound(catalogue: Catalogue, index: int, options: AudioOptions) -> bytes | None:
+    recording = catalogue.recordings[catalogue.recording_indices[index]]
+    label = catalogue.classes[catalogue.class_indices[index]]
+    event = Event(label, catalogue.onsets[index], catalogue.offsets[index])
+    start = max(0.0, event.onset - _PADDING_SECONDS)
+    end = min(event.offset + _PADDING_SECONDS, start + _LONGEST_SECONDS)
     try:
         excerpt = read_excerpt(recording.path, start, end, options.salvage)
-        samples = np.concatenate(list(excerpt.mono(options.channel).at(_RATE)))
+        samples = np.concatenate(list(excerpt.mono(options.channel).at(excerpt.rate)))
     except AudioError:
         return None
-    return mp3(samples, _RATE)
+    slowed = slowing_for(event, samples, excerpt.rate, start)
+    # Slowed sound lasts longer, so less of it is taken, with less padding.
+    first = round((event.onset - start) * (1 - 1 / slowed) * excerpt.rate)
+    kept = samples[first:][: round(_LONGEST_SECONDS / slowed * excerpt.rate)]
+    return mp3(audible(kept, excerpt.rate, _RATE, slowed), _RATE) if len(kept) else None
