@@ -150,6 +150,10 @@ def test_a_workbooks_times(tmp_path):
         read_labels(save_workbook(path, labels=[header, mistaken]))
 
 
+def test_text_with_a_workbooks_suffix_is_read_as_text(tmp_path):
+    assert events_of(read(tmp_path, TABLES["dcase"], "yard.xlsx")) == EVENTS
+
+
 def test_a_damaged_workbook_is_refused(tmp_path):
     whole = save_workbook(tmp_path / "whole.xlsx", labels=[[1, 2, "dog"]]).read_bytes()
     with pytest.raises(LabelError, match=r"yard\.xlsx: is not a workbook"):

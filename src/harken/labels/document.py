@@ -24,7 +24,7 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> Self:
         """A text file, or the sheet of a workbook that has the table."""
-        if path.suffix.lower() not in workbooks.SUFFIXES:
+        if not workbooks.is_workbook(path):
             return cls(path, read_text(path))
         sheets = {name: cls(path, text) for name, text in workbooks.read_sheets(path).items()}
         tables = {name: sheet for name, sheet in sheets.items() if sheet.table} or sheets

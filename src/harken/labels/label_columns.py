@@ -34,6 +34,15 @@ def find_label_column(
     return candidates[0] if candidates else None
 
 
+def last_resort(table: Table) -> Column | None:
+    """A column that is a remark beside a class, but may well be the class where none other is."""
+    for column in table.with_role("remark"):
+        is_vague = column.key in ("id", "description")
+        if is_vague and table.values(column) and not holds_figures(table, column):
+            return column
+    return None
+
+
 def holds_figures(table: Table, column: Column) -> bool:
     values = table.values(column)
     return bool(values) and all(map(_FIGURES.fullmatch, values))

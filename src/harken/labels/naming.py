@@ -129,9 +129,9 @@ def name_of(path: Path, names: Iterable[str], source: Path) -> str | None:
     # A file that names no recording, such as Audacity's, is about the one that it is given with.
     if len(listed) == 1 and source.name.startswith(f"{listed[0]}."):
         return listed[0]
-    place = path.absolute().as_posix()
+    whole_path = path.absolute().as_posix()
     try:
-        return match_names([place], listed).get(place)
+        return match_names([whole_path], listed).get(whole_path)
     except LabelError as cause:
         raise LabelError(f"{source}: {cause}") from cause
 

@@ -41,12 +41,21 @@ def read_labels(path: Path, options: LabelOptions | None = None) -> Labels:
         settle_confidences(files, options)
     labels = _join(path, files) if path.is_dir() else files[path]
     if are_labels:
-        _check_label_column(path, labels, options)
+        check_label_column(path, labels, options)
         _unify_spellings(labels)
         labels.limit_to_marks(options.marked)
     for repair, count in labels.repairs.items():
         log.warning("%s: %d %s", path, count, repair)
     return labels
+
+
+def check_label_column(path: Path, labels: Labels, options: LabelOptions) -> None:
+    """Raise `NoSuchColumn` if the option names a column that no file has.
+
+    Detections are not checked as they are read, since the option may be meant for the reference.
+    """
+    if options.label_column and not any(is_named(title, options) for title in labels.columns):
+        raise no_such_column(path, options, labels.columns)
 
 
 def _read_folder(folder: Path, options: LabelOptions) -> dict[Path, Labels]:
@@ -157,11 +166,6 @@ def _join(folder: Path, files: dict[Path, Labels]) -> Labels:
 def _are_distinct(names: list[str]) -> bool:
     """Whether names of one id are different recordings, as `a.wav` and `a.mp3` are."""
     return len(set(names)) == len(names) and all(map(is_audio_name, names))
-
-
-def _check_label_column(path: Path, labels: Labels, options: LabelOptions) -> None:
-    if options.label_column and not any(is_named(title, options) for title in labels.columns):
-        raise no_such_column(path, options, labels.columns)
 
 
 def _unify_spellings(labels: Labels) -> None:

@@ -11,7 +11,7 @@ from harken.events import Event
 from harken.labels.contents import UNNAMED, DetectionOptions, LabelOptions, Labels, UnknownFormat
 from harken.labels.detected import Detected, WriterOptions, with_time_column
 from harken.labels.document import Document
-from harken.labels.label_columns import find_label_column, holds_figures, undecided
+from harken.labels.label_columns import find_label_column, holds_figures, last_resort, undecided
 from harken.labels.tables.cells import DECIMALS, format_seconds, format_text, parse_number
 from harken.labels.tables.columns import Column
 from harken.labels.tables.delimited import Row, Table, split_line
@@ -180,6 +180,9 @@ def _label_column(table: Table, filename: Column | None, options: LabelOptions) 
     unknown = [column for column in others if table.values(column)]
     if unknown:
         raise undecided(table, unknown, options)
+    vague = last_resort(table)
+    if vague and vague != filename:
+        raise undecided(table, [vague], options)
     return None
 
 

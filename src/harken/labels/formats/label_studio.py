@@ -83,7 +83,7 @@ def _annotations_by_recording(
     # In the minimal export, a choice looks like any of the task's data. But every task has those.
     with_regions = [task for task in tasks if any(map(_is_regions, task.values()))]
     data_keys = {*_BOOKKEEPING, *(key for task in with_regions for key in task)}
-    found = defaultdict(list)
+    found: dict[str, list[_Annotation]] = defaultdict(list)
     for number, task in enumerate(tasks, 1):
         place = Place(path, f"task {number}")
         if isinstance(task.get("data"), dict):

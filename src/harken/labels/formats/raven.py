@@ -8,7 +8,7 @@ from harken.events import Event
 from harken.labels.contents import UNNAMED, LabelOptions, Labels
 from harken.labels.detected import Detected, WriterOptions, with_time_column
 from harken.labels.document import Document
-from harken.labels.label_columns import find_label_column, holds_figures
+from harken.labels.label_columns import find_label_column, holds_figures, last_resort
 from harken.labels.tables.cells import format_text, one_line, parse_number
 from harken.labels.tables.columns import Column
 from harken.labels.tables.delimited import Row, Table
@@ -42,6 +42,7 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
     if begin is None or end is None:
         return None
     label = find_label_column(table, _labellers_columns(table), options)
+    label = label or last_resort(table)
     rows = list(table.rows())
     names = _recording_names(table, rows)
     file_offset = table.titled("File Offset (s)")
@@ -75,7 +76,8 @@ def read(document: Document, options: LabelOptions) -> Labels | None:
 
 def _is_raven(table: Table) -> bool:
     keys = {column.key for column in table.columns}
-    if "filename" in keys and not keys & {"view", "fileoffsets"}:
+    names_files = any(column.key != "beginfile" for column in table.with_role("filename"))
+    if names_files and not keys & {"view", "fileoffsets"}:
         return False  # Somebody's own table of several recordings, each timed from its start.
     return "selection" in keys or "begintimes" in keys
 

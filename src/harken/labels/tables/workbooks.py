@@ -10,6 +10,16 @@ from harken.errors import LabelError
 from harken.labels.text import normalise, read_bytes
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+# A ZIP archive, and the container of Excel's older format.
+_SIGNATURES = (b"PK", b"\xd0\xcf")
+
+
+def is_workbook(path: Path) -> bool:
+    """Some programs give plain text a workbook's suffix, so that a spreadsheet opens it."""
+    if path.suffix.lower() not in SUFFIXES:
+        return False
+    contents = read_bytes(path)
+    return not contents or contents.startswith(_SIGNATURES)
 
 
 def read_sheets(path: Path) -> dict[str, str]:
