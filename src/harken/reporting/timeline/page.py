@@ -13,7 +13,7 @@ from harken.labels.formats import FORMATS, FormatName, subtitles
 from harken.labels.tables.cells import format_text, one_line
 from harken.reporting.page import base64_text, data_url, offline_page
 from harken.reporting.palette import class_colour
-from harken.reporting.spectrogram import jpeg
+from harken.reporting.spectrogram import Levels, jpeg, thinned
 from harken.reporting.timeline.content import Timeline
 from harken.reporting.timeline.lanes import Lane
 from harken.reporting.timeline.sweep import Span
@@ -21,6 +21,9 @@ from harken.reporting.timeline.sweep import Span
 _STATIC = Path(__file__).parent / "static"
 # Phones refuse much wider images.
 _TILE_COLUMNS = 4096
+# Each layer of the spectrogram has this many times fewer columns, down to a phone's width or so.
+_COARSER = 6
+_COARSEST_COLUMNS = 1500
 
 
 def timeline_page(timeline: Timeline, channel: int | None) -> str:
@@ -43,24 +46,35 @@ def timeline_page(timeline: Timeline, channel: int | None) -> str:
         for index, lane in enumerate(timeline.lanes)
     ]
     packed_lanes = gzip.compress(json.dumps(lanes, separators=(",", ":")).encode(), 4, mtime=0)
-    tiles = [
-        jpeg(timeline.spectrogram[:, first : first + _TILE_COLUMNS])
-        for first in range(0, timeline.spectrogram.shape[1], _TILE_COLUMNS)
-    ]
     data = {
         "name": timeline.name,
         "duration": timeline.duration,
         "frameSeconds": timeline.frame_seconds,
         "hasReference": timeline.has_reference,
         "lanes": base64_text(packed_lanes),
-        "tiles": [data_url("image/jpeg", tile) for tile in tiles],
-        "columnSeconds": timeline.column_seconds,
+        "layers": _spectrogram_layers(timeline.spectrogram, timeline.column_seconds),
         "highestFrequency": timeline.highest_frequency,
         "audio": base64_text(timeline.mp3),
         "slowed": timeline.slowed,
         "saving": _saving_data(recording, timeline.model),
     }
     return offline_page(_STATIC, timeline.name, data)
+
+
+def _spectrogram_layers(levels: Levels, column_seconds: float) -> list[dict[str, Any]]:
+    """The spectrogram, and ever coarser copies. Shrunk by a browser, it would lose clicks."""
+    layers = []
+    while True:
+        columns = levels.shape[1]
+        tiles = [
+            data_url("image/jpeg", jpeg(levels[:, first : first + _TILE_COLUMNS]))
+            for first in range(0, columns, _TILE_COLUMNS)
+        ]
+        layers.append({"tiles": tiles, "columnSeconds": column_seconds})
+        if columns <= _COARSEST_COLUMNS:
+            return layers
+        levels, group = thinned(levels, columns // _COARSER)
+        column_seconds *= group
 
 
 def _lane_data(lane: Lane, frame_seconds: float) -> dict[str, Any]:

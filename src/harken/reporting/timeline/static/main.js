@@ -55,14 +55,12 @@ function showPosition() {
 }
 
 function hint() {
-  const sentences = ["Lines are scores, and shaded spans are events."];
+  const sentences = ["Lines are scores. Shades are events."];
   if (data.hasReference) {
-    sentences.push("Bars are your labels. Red bars are misses, and crosses are false alarms.");
+    sentences.push("Bars are labels, red if missed. Crosses are false alarms.");
   }
-  sentences.push("Click to play, drag to move, and scroll over the spectrogram to zoom.");
-  sentences.push("Space plays, and N and P go to the next and the previous event.");
   if (data.slowed !== 1) {
-    sentences.push(`The sound plays at ${Number((1 / data.slowed).toPrecision(2))} times its speed.`);
+    sentences.push(`The sound plays ${Number(data.slowed.toPrecision(3))} times slower than life.`);
   }
   return sentences.join(" ");
 }

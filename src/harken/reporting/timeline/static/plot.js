@@ -10,7 +10,8 @@ const FLOOR = 38;
 const BAR_TOP = 41;
 const BAR_HEIGHT = 5;
 
-const tiles = [];
+// From fine to coarse.
+let layers = [];
 // Only the lanes on screen are drawn, as there may be hundreds.
 const onScreen = new Set();
 let drawingIsDue = false;
@@ -34,6 +35,8 @@ function drawOverview() {
   const scale = scaleFor(canvas);
   const height = canvas.clientHeight - AXIS_HEIGHT;
   drawTimeAxis(pen, scale);
+  const pixelSeconds = scale.span / canvas.width;
+  const { tiles } = layers.findLast((each) => each.columnSeconds < 2 * pixelSeconds) ?? layers[0];
   drawSpectrogram(pen, scale, tiles, data.highestFrequency, height);
   pen.strokeStyle = "#fff";
   outlineSelected(pen, scale, AXIS_HEIGHT, height);
@@ -47,6 +50,9 @@ function drawLane(lane) {
 
   pen.fillStyle = `${lane.colour}40`;
   fillSpans(pen, scale, lane.events, CEILING, FLOOR - CEILING);
+  // A solid edge, as the shade of a short event is hard to see.
+  pen.fillStyle = lane.colour;
+  fillSpans(pen, scale, lane.events, FLOOR - 3, 3);
   if (lane.threshold !== null) {
     drawScores(pen, scale, lane);
     drawThreshold(pen, scale, thresholdOf(lane));
@@ -66,14 +72,14 @@ function heightOf(score) {
   return FLOOR - score * (FLOOR - CEILING);
 }
 
-/** The spans are in order of onset. Each is at least a pixel wide. */
+/** The spans are in order of onset. Each is at least two pixels wide. */
 function fillSpans(pen, scale, spans, top, height) {
   pen.beginPath();
   let filledTo = -Infinity;
   for (const { onset, offset } of spans) {
     if (offset < scale.start || onset > scale.end) continue;
     const left = Math.max(scale.x(onset), -1);
-    const right = Math.min(Math.max(scale.x(offset), left + 1), scale.width + 1);
+    const right = Math.min(Math.max(scale.x(offset), left + 2), scale.width + 1);
     if (right < filledTo + 0.5) continue; // Thousands of events can share a pixel.
     pen.rect(left, top, right - left, height);
     filledTo = right;
@@ -102,10 +108,10 @@ function drawThreshold(pen, scale, threshold) {
   for (let x = 0; x < scale.width; x += 8) pen.fillRect(x, heightOf(threshold), 4, 1);
 }
 
-/** A cross where the reference's bar would be. */
+/** A cross in the middle of each. */
 function drawFalseAlarms(pen, scale, events) {
   const arm = 3;
-  const y = BAR_TOP + BAR_HEIGHT / 2;
+  const y = (CEILING + FLOOR) / 2;
   pen.beginPath();
   for (const { onset, offset, outcome } of events) {
     if (outcome !== "false alarm" || offset < scale.start || onset > scale.end) continue;
@@ -150,15 +156,19 @@ function noteOnScreen(entries) {
   redraw();
 }
 
-export async function startPlot() {
-  const images = await Promise.all(data.tiles.map(loadImage));
+async function loadLayer({ tiles: urls, columnSeconds }) {
+  const tiles = [];
   let start = 0;
-  for (const image of images) {
-    const end = start + image.naturalWidth * data.columnSeconds;
+  for (const image of await Promise.all(urls.map(loadImage))) {
+    const end = start + image.naturalWidth * columnSeconds;
     tiles.push({ image, start, end });
     start = end;
   }
+  return { tiles, columnSeconds };
+}
 
+export async function startPlot() {
+  layers = await Promise.all(data.layers.map(loadLayer));
   byId("lanes").classList.toggle("with-reference", data.hasReference);
   const watcher = new IntersectionObserver(noteOnScreen, { root: byId("plot") });
   for (const lane of lanes) {
