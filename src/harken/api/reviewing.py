@@ -5,7 +5,7 @@ import threading
 import time
 import webbrowser
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,14 +16,19 @@ from harken.api.results import ResultOptions, Results
 from harken.archive.jobs import list_jobs
 from harken.detection.detector import Detector
 from harken.detection.options import AudioOptions
-from harken.errors import HarkenError, UsageError
+from harken.errors import HarkenError, UsageError, suggestion
 from harken.files import Location, Locations
-from harken.labels.checked_set import CheckedSet, marks_of
+from harken.labels.checked_set import CheckedSet, Mark, marks_of
+from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.reviewing.candidates import Candidate, Candidates
+from harken.reviewing.learning import Learning
 from harken.reviewing.orders import Order
 from harken.reviewing.server import listen, serving
 from harken.reviewing.session import Session
+from harken.search.examples import read_examples
+from harken.search.finder import Finder
+from harken.search.learner import Learner
 from harken.terminal import progress_bar
 
 log = logging.getLogger(__name__)
@@ -32,6 +37,9 @@ log = logging.getLogger(__name__)
 class ReviewOptions(LabelOptions, ResultOptions):
     like: Path | None = None
     """Marked examples. Sounds like them are the candidates, and decisions improve the search."""
+
+    audio: Path | None = None
+    """The folder of the examples' recordings, if they are not beside their labels."""
 
     order: Order | None = None
     """What to ask about first. If left out, learning with --like, and otherwise surest."""
@@ -46,6 +54,8 @@ class ReviewOptions(LabelOptions, ResultOptions):
     def _one_source(self) -> Self:
         if self.like and self.events:
             raise ValueError("give `events=` or `like=`, and not both")
+        if self.like and (self.merge_gap or self.postprocess):
+            raise ValueError("`merge_gap=` and `postprocess=` do not go with `like=`")
         if self.order == "learning" and not self.like:
             raise ValueError("`order=learning` needs `like=SET`")
         return self
@@ -113,23 +123,51 @@ def _session_from_results(
 def _session_from_examples(
     paths: Locations, like: Path, checked: CheckedSet, options: ReviewOptions
 ) -> Session:
-    from harken.search.examples import read_examples
-    from harken.search.finder import Finder
-    from harken.search.learner import Learner
-
     jobs = list_jobs(paths)
-    examples = read_examples(like, LabelOptions(**options.keywords(LabelOptions)))
+    examples = read_examples(like, LabelOptions(**options.keywords(LabelOptions)), options.audio)
     finder = Finder.learn(examples, options.channel, options.salvage)
+    classes = _chosen_classes(finder.classes, options, like)
     with progress_bar() as bar:
         task = bar.add_task("Searching", total=len(jobs))
-        learner = Learner(finder, [job.path for job in jobs], lambda _: bar.advance(task))
+        files = [job.path for job in jobs]
+        learner = Learner(finder, files, lambda _: bar.advance(task), options.threads)
+
     by_path = {job.path: job for job in jobs}
-    listed = [Candidate(by_path[path], event) for path, event in learner.candidates]
-    if not listed:
+    kept = {
+        index: Candidate(by_path[path], event)
+        for index, (path, event) in enumerate(learner.candidates)
+        if event.label in classes
+        and event.confidence >= (options.threshold or 0)
+        and event.offset - event.onset >= (options.min_duration or 0)
+    }
+    if not kept:
         raise HarkenError(f"{like}: nothing in these recordings is like its examples")
     if like.resolve() not in (checked.folder, checked.file):
-        checked.add(*marks_of(examples))
-    return Session(Candidates(listed, finder.classes), jobs, checked, learner)
+        _copy_examples(marks_of(examples), checked)
+    candidates = Candidates(list(kept.values()), finder.classes)
+    return Session(candidates, jobs, checked, Learning(learner, list(kept)))
+
+
+def _chosen_classes(marked: Sequence[str], options: ReviewOptions, like: Path) -> set[str]:
+    named = [*(options.classes or ()), *(options.exclude or ())]
+    meant = match_classes(named, marked)
+    for name in named:
+        if name not in meant:
+            raise UsageError(f"{like}: marks no {name!r}{suggestion(name, marked)}")
+    wanted = {meant[name] for name in options.classes} if options.classes else set(marked)
+    return wanted - {meant[name] for name in options.exclude or ()}
+
+
+def _copy_examples(examples: Sequence[Mark], checked: CheckedSet) -> None:
+    """Put the examples in the set. Any that were corrected since an earlier run are replaced."""
+    subjects = {(mark.path.resolve(), mark.event.label) for mark in examples}
+    earlier = [
+        mark
+        for mark in checked.marks
+        if mark.decision in ("given", "checked")
+        and (mark.path.resolve(), mark.event.label) in subjects
+    ]
+    checked.change(add=examples, remove=earlier)
 
 
 def _wait_for_interrupt() -> None:

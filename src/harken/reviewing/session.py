@@ -2,10 +2,9 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +14,12 @@ from harken.errors import UsageError
 from harken.events import Event, Floats
 from harken.labels.checked_set import CheckedSet, Decision, Mark
 from harken.reviewing.candidates import Candidates
+from harken.reviewing.learning import Learning
 from harken.reviewing.orders import Order, spread_turns
 
-if TYPE_CHECKING:
-    from harken.search.learner import Learner
-
 _EVEN_ODDS = 0.5
+# A checked set keeps times to the microsecond.
+_SAME_TIME_SECONDS = 1e-5
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Step:
     job: Job
     # None for a skip, which lasts only as long as the review runs.
     mark: Mark | None
-    # The candidate that was in sight. An earlier run's added sound has none.
+    # The candidate that was in sight, unless that was one of an earlier run only.
     candidate: int | None
 
 
@@ -50,12 +49,12 @@ class Session:
         candidates: Candidates,
         jobs: Sequence[Job],
         checked: CheckedSet,
-        learner: "Learner | None" = None,
+        learning: Learning | None = None,
     ) -> None:
         self.candidates = candidates
         self.checked = checked
-        self.learns = learner is not None
-        self._learner = learner
+        self.learns = learning is not None
+        self._learning = learning
         self._has_news = True  # Whether the learner lacks a decision.
         self._confidences = candidates.confidences
         self._spread = spread_turns(candidates.confidences, candidates.columns)
@@ -86,15 +85,15 @@ class Session:
 
     def in_play(self) -> NDArray[np.bool_]:
         """Flags the candidates that progress counts. Most of a learner's are background."""
-        if self._learner is None:
+        if self._learning is None:
             return np.ones(len(self.candidates), bool)
         return self.decided | (~self.done & (self.confidences() > _EVEN_ODDS))
 
     def confidences(self) -> Floats:
         """With a learner, they follow the decisions."""
-        if self._learner and self._has_news:
-            self._learner.update(list(self._lessons()))
-            self._confidences = self._learner.confidences()
+        if self._learning and self._has_news:
+            marks = [(step.job, step.mark) for step in self._steps.values() if step.mark]
+            self._confidences = self._learning.confidences(marks)
             self._has_news = False
         return self._confidences
 
@@ -110,13 +109,13 @@ class Session:
         if not waiting.any():
             return None
         confidences = self.confidences()
-        if order == "learning" and self._learner:
-            return self._learner.next(set(np.flatnonzero(~waiting).tolist()))
+        if order == "learning" and self._learning:
+            return self._learning.most_telling(np.flatnonzero(waiting))
         if order == "spread":
             turns = self._spread
         elif order == "least-sure":
             # A learner also lists what it takes for background, and is sure of that.
-            turns = np.abs(confidences - _EVEN_ODDS) if self._learner else confidences
+            turns = np.abs(confidences - _EVEN_ODDS) if self._learning else confidences
         else:
             turns = -confidences
         return int(np.where(waiting, turns, np.inf).argmin())
@@ -218,28 +217,17 @@ class Session:
             job = by_path.get(mark.path)
             if job is None:
                 continue
-            index = self._index_of(job, mark.candidate) if mark.candidate else None
-            if index is not None or mark.decision == "added":
-                self._take(Step(job, mark, index))
+            if mark.decision in ("given", "checked"):
+                self._count(job, mark, is_added=True)  # Examples are not the user's to undo.
             else:
-                self._count(job, mark, is_added=True)
+                index = self._index_of(job, mark.candidate) if mark.candidate else None
+                self._take(Step(job, mark, index))
 
     def _index_of(self, job: Job, proposed: Event) -> int | None:
         """The candidate that an earlier run's decision was about, if it is one of this run's."""
         for index in self.candidates.within(job, proposed.onset, proposed.offset).tolist():
             event = self.candidates[index].event
             apart = max(abs(event.onset - proposed.onset), abs(event.offset - proposed.offset))
-            if event.label == proposed.label and apart < 1e-5:  # The set keeps microseconds.
+            if event.label == proposed.label and apart < _SAME_TIME_SECONDS:
                 return index
         return None
-
-    def _lessons(self) -> Iterator[tuple[Path, Event, bool]]:
-        """Each stretch that was decided on, and whether it is a sound of its class."""
-        for job, marks in self.marks.items():
-            for mark in marks:
-                if mark.decision in ("given", "checked"):
-                    continue  # The learner began with the examples.
-                if mark.is_sound:
-                    yield job.path, mark.event, True
-                if mark.candidate and mark.decision != "accepted":
-                    yield job.path, mark.candidate, False
