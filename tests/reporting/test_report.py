@@ -84,6 +84,7 @@ def test_stored_results_are_narrowed_by_class_and_threshold(week, cli):
     dogs = table(cli(*command, "--classes", "dog", "--threshold", 0.5).out)
     assert [row[1:3] for row in dogs] == [["Dog", "0"], ["Dog", "1"]]
     assert {row[1] for row in table(cli(*command, "--exclude", "dog").out)} == {"'=cat"}
+    assert "speceis" in cli(*command, "--label-column", "speceis").err
 
 
 def test_results_that_do_not_fit_their_recording_are_named(week, cli):

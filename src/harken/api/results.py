@@ -6,6 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import PositiveFloat
+
 from harken.api.detectors import open_for_jobs
 from harken.archive.failures import Failures
 from harken.archive.jobs import Job, list_jobs
@@ -37,6 +39,9 @@ class ResultOptions(DetectorOptions):
     label_column: str | None = None
     """The column of the events that holds the class, where several could."""
 
+    point_width: PositiveFloat | None = None
+    """Seconds to give an event that has no length."""
+
     progress: bool = False
     """Show a progress bar even where there is no terminal, as in a notebook."""
 
@@ -63,7 +68,9 @@ class Results:
         self.failed = Failures()
         self._stored: dict[Job, list[Event]] | None = None
         if options.events:
-            reading = DetectionOptions(label_column=options.label_column)
+            reading = DetectionOptions(
+                label_column=options.label_column, point_width=options.point_width
+            )
             self._stored = read_results(options.events, self.jobs, reading)
             self.classes = self._stored_classes(self._stored)
             self.source_name = options.events.name

@@ -9,7 +9,7 @@ from harken.errors import LabelError, some_of
 from harken.events import Event
 from harken.labels.contents import DetectionOptions
 from harken.labels.naming import match_names
-from harken.labels.reading import read_labels
+from harken.labels.reading import check_label_column, read_labels
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ def read_results(
     covers those that have a file in it.
     """
     labels = read_labels(source, options)
+    check_label_column(source, labels, options)
     if labels.tags:
         raise LabelError(f"{source}: has tags for whole recordings, and no events with times")
     by_name = {job.name: job for job in jobs}

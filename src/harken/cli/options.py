@@ -2,7 +2,6 @@
 
 import glob
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -39,16 +38,3 @@ def recover_paths(paths: Sequence[str], options: Chosen, model: str) -> tuple[li
 
 def _is_path(word: str) -> bool:
     return word == "-" or bool(glob.glob(word)) or Path(word).exists()  # noqa: PTH207
-
-
-@Parameter(name="*", group="Reading labels")
-@dataclass
-class LabelFlags:
-    label_column: str | None = None
-    "The column that holds the class, where several could."
-
-    point_width: float | None = None
-    "Seconds to give a label that has no length."
-
-    annotator: str | None = None
-    "Whose annotation to take, where a Label Studio task has several."
