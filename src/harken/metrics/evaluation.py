@@ -179,7 +179,7 @@ def _interval(name: str, tallies: Collection[Tally]) -> bootstrap.Interval | Non
 def _notes(corpus: Corpus) -> tuple[str, ...]:
     if not corpus.unreferenced:
         return corpus.notes
-    left_out = f"left out of every mean, having no reference events: {some_of(corpus.unreferenced)}"
+    left_out = f"these classes have no labels, and are not scored: {some_of(corpus.unreferenced)}"
     return (*corpus.notes, left_out)
 
 

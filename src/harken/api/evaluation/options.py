@@ -24,15 +24,13 @@ class EvaluateOptions(ReferenceOptions, DetectorOptions):
     """Score only these classes."""
 
     threshold: float | None = None
-    """The confidence that a detection must exceed. If left out: the model's own, 0.5 for score
-    files, and none for a list of events."""
+    """One threshold for all classes, in place of the model's own, or of 0.5 for score files."""
 
     collar: PositiveFloat = DEFAULT_COLLAR
     """Seconds by which an onset or offset may miss, for a sound to count as found."""
 
     protocol: Protocol = "standard"
-    """challenge drops clips without events, and keeps 11 of MAESTRO's classes, as the DCASE
-    recipes do."""
+    """challenge drops clips without events and keeps 11 of MAESTRO's classes, as DCASE does."""
 
     metrics: Annotated[tuple[Metric, ...], Field(min_length=1)] = ALL_METRICS
     """Compute only these, for labels that have times."""

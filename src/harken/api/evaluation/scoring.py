@@ -71,7 +71,12 @@ def evaluate(
     tagged = [each for each in recordings if each.events is None]
     if not tagged:
         return _evaluate_timed(system, timed, classes, durations, intervals, chosen)
-    by_clip = evaluate_tags(system.tagged(tagged, classes), classes)
+    # A clip is one sound, so any other class is wrong there. Weak labels speak only of their own.
+    competing = classes
+    if clips is None and not chosen.classes:
+        labelled = references.classes_of(recordings)
+        competing = [label for label in classes if label in labelled] or classes
+    by_clip = evaluate_tags(system.tagged(tagged, competing), competing)
     if not set(references.classes_of(timed)) & set(classes):
         return by_clip
     by_event = _evaluate_timed(system, timed, classes, durations, intervals, chosen)
