@@ -7,6 +7,15 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    # A call, or a division that could raise, keeps Numba counting references in inner loops.
+    "forceinline": True,
+    "error_model": "numpy",
+    # Nothing calls these functions from C, and a wrapper for that takes time to compile.
+    "no_cfunc_wrapper": True,
+}
+
 
 def compiled(function: Function) -> Function:
     """Compile a function at its first call. It runs without the interpreter's lock.
@@ -16,6 +25,6 @@ def compiled(function: Function) -> Function:
     Numba would run whatever another user had put there.
     """
     try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True))
+        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
     except RuntimeError:  # Numba has no narrower error for a cache that has no place.
-        return cast(Function, numba.njit(function, nogil=True))
+        return cast(Function, numba.njit(function, **_OPTIONS))

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +27,7 @@ from harken.model.folder import (
     check_vacant,
     copy_model,
     member_folders,
+    writing_model,
 )
 from harken.postprocess import tuning
 from harken.postprocess.settings import Postprocessing, Rule
@@ -107,7 +107,7 @@ def ensemble(
         bands={label: band for each in descriptions[::-1] for label, band in each.bands.items()},
         provenance={"members": [Path(member).name for member in members]},
     )
-    with nullcontext(Path(output)) as draft:  # SHIM
+    with writing_model(Path(output), chosen.overwrite) as draft:
         copies = member_folders(draft, description)
         for member, copy, own in zip(members, copies, descriptions, strict=True):
             copy_model(model_folder(member), copy, own)

@@ -166,9 +166,11 @@ def _judge_runs(
         offset = run_offsets[run]
         length = offset - onset
         hits = false_alarms = cross_triggers = 0.0
-        overlap, first, last = _overlap(onsets, offsets, before, low, high, onset, offset)
+        overlap, first, last = 0.0, 0, -1
+        if low < high:  # Most clips have no event of most classes.
+            overlap, first, last = _overlap(onsets, offsets, before, low, high, onset, offset)
 
-        if _covers(overlap, length, criteria.detection, criteria.rounded):
+        if overlap > 0 and _covers(overlap, length, criteria.detection, criteria.rounded):
             # An event wholly inside the run is a hit. Only those at its ends depend on other runs.
             hits = last - first + 1
             for event in range(first, last + 1, max(1, last - first)):

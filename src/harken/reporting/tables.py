@@ -193,6 +193,8 @@ def _print_clips(result: Evaluation, file: TextIO | None) -> None:
     print(
         f"In {right} of {_plural(clips, 'clip')}, the surest detection fits the label.", file=file
     )
+    if any(clip.found and clip.found not in result.per_class for clip in result.wrong_files):
+        print("Classes without clips competed too. --classes names those that should.", file=file)
     if result.intervals["clip_accuracy"] is None:
         print("This is too little to tell how well it does on other clips.", file=file)
 

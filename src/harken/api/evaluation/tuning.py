@@ -1,6 +1,5 @@
 """Tuning a model's post-processing, and storing the result."""
 
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from harken.model.folder import (
     check_vacant,
     copy_model,
     read_description,
+    writing_model,
 )
 from harken.model.registry import NAMED_MODELS, named_folder
 from harken.outputs import locked
@@ -49,7 +49,7 @@ def tune(
         with locked(source):
             read_description(source).tuned(result).write(source / DESCRIPTION_FILE)
     else:
-        with nullcontext(target) as draft:  # SHIM
+        with writing_model(target, chosen.overwrite) as draft:
             copy_model(source, draft, read_description(source).tuned(result))
     return result
 
