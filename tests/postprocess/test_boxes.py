@@ -15,10 +15,10 @@ from harken.postprocess.settings import Rule
 EXAMPLE = np.array([0.02, 0.04, 0.8, 0.9, 0.6, 0.85, 0.7, 0.1, 0.05, 0.03, 0.3, 0.06])
 
 
-def boxed(scores, frame, cuts=(), **rule):
-    return np.concatenate(
-        list(clean(np.split(scores[:, None], cuts), [Rule(method="boxes", **rule)], frame))
-    )[:, 0]
+def boxed(scores, frame, cuts=(), **settings):
+    blocks = np.split(scores[:, None], cuts)
+    pieces = clean(blocks, [Rule(method="boxes", **settings)], frame)
+    return np.concatenate(list(pieces))[:, 0]
 
 
 def painted(frames, boxes):
@@ -34,20 +34,23 @@ def boxes_by_definition(scores, half, difference, ratio):
         padded[edge + half : edge + 2 * half].mean() - padded[edge : edge + half].mean()
         for edge in range(len(scores) + 1)
     ]
-    candidates, frame = [], 0
+    candidates = []
+    start = 0
     for rising, run in itertools.groupby(np.diff(contrast) > 1e-12):
-        start, frame = frame, frame + len(list(run))
-        candidates += [] if rising else [(start, frame)]
+        stop = start + len(list(run))
+        if not rising:
+            candidates.append((start, stop))
+        start = stop
+
     boxes = candidates[:1]
     for before, after in itertools.pairwise(candidates):
-        low, peak = (
-            scores[before[1] : after[0]].min(),
-            max(scores[slice(*before)].max(), scores[slice(*after)].max()),
-        )
-        closed = peak - low < (difference or math.inf) and (peak + 0.001) / (low + 0.001) < (
-            ratio or math.inf
-        )
-        boxes.append((boxes.pop()[0], after[1]) if closed else after)
+        low = scores[before[1] : after[0]].min()
+        peak = max(scores[slice(*before)].max(), scores[slice(*after)].max())
+        is_shallow = peak - low < (difference or math.inf)
+        if is_shallow and (peak + 0.001) / (low + 0.001) < (ratio or math.inf):
+            boxes[-1] = (boxes[-1][0], after[1])
+        else:
+            boxes.append(after)
     return [(start, stop, scores[start:stop].mean()) for start, stop in boxes]
 
 
@@ -64,9 +67,8 @@ def test_a_worked_example(limits, expected):
 
 def test_a_short_event_comes_out_wider_and_weaker():
     scores = painted(600, [(0, 600, 0), (300, 310, 1)])
-    assert np.flatnonzero(boxed(scores, 0.01, length=0.48) == 10 / 38).tolist() == list(
-        range(286, 324)
-    )
+    in_box = boxed(scores, 0.01, length=0.48) == 10 / 38
+    np.testing.assert_array_equal(np.flatnonzero(in_box), np.arange(286, 324))
 
 
 @given(
@@ -87,10 +89,10 @@ def test_any_split_of_a_stream_equals_the_definition(frames, half, limits, cuts,
 
 @pytest.mark.parametrize("ripple", [0, 0.01])
 def test_a_stream_is_never_further_behind_than_the_longest_box(ripple):
-    scores = (
-        0.5 + ripple * np.random.default_rng(0).random((5000, 1)) + 1e-5 * np.arange(5000)[:, None]
-    )
-    boxes, pieces = Boxes(half=4, difference=None, ratio=2.0, longest=100), []
+    scores = 0.5 + 1e-5 * np.arange(5000)[:, None]
+    scores += ripple * np.random.default_rng(0).random(scores.shape)
+    boxes = Boxes(half=4, difference=None, ratio=2.0, longest=100)
+    pieces = []
     for count, block in enumerate(np.split(scores, 500), 1):
         pieces.append(boxes.feed(block, last=False))
         assert 10 * count - sum(map(len, pieces)) <= 100 + 4 + 1

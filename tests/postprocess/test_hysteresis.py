@@ -80,9 +80,3 @@ def test_any_split_of_a_stream_gives_the_same(seed, gap, longest, length, cuts):
     scores = np.sin(np.cumsum(steps, axis=0)) ** 2
     settings = {"gap": gap, "longest": longest, "length": length}
     np.testing.assert_array_equal(painted(scores, cuts, **settings), painted(scores, **settings))
-
-
-def test_other_methods_are_stored_as_format_1_has_them():
-    assert not {"low", "gap", "calibration"} & set(Rule().model_dump())
-    assert Rule(method="hysteresis").model_dump()["low"] == 0.2
-    assert Rule.model_validate_json(Rule(low=0.1).model_dump_json()).low == 0.1

@@ -9,6 +9,7 @@ from support.scores import painted
 import harken
 from harken import Event, Scores
 from harken.events import Checked
+from harken.labels.checked_set import CheckedSet, Mark
 from harken.postprocess.calibration import calibrate
 from harken.postprocess.cleaning import cleaned
 from harken.postprocess.cutting import cut_events
@@ -175,4 +176,24 @@ def test_tuning_is_stored_in_the_model_or_a_copy(cli, energy_model, tmp_path):
         assert harken.evaluate(labelled, model=folder).event_f1 == 1
     provenance = json.loads((model / "model.json").read_text())["provenance"]
     assert provenance["tuning"]["cross_validated"]["event_f1"] == 1
+    assert provenance["replaced_rules"]["loud"]["threshold"] == 0.05
     assert cli("tune", "--model", "everyday", "--reference", labelled).status == 2
+
+
+def test_a_reviewed_set_needs_no_options(cli, energy_model, tmp_path):
+    """A faint sound was rejected, and a loud one that nobody has judged must not count as false."""
+    samples = burst(12, 1, 2) + 0.3 * burst(12, 4, 5) + burst(12, 7, 8)
+    recording = write_audio(tmp_path / "audio/a.wav", samples, 16_000)
+    right, wrong, _ = harken.load(energy_model).detect(recording)
+    with CheckedSet.open(tmp_path / "reviewed") as reviewed:
+        reviewed.add(Mark(recording, right, "accepted", right))
+        reviewed.add(Mark(recording, wrong, "rejected", wrong))
+
+    def counts(**system):
+        figures = harken.evaluate(tmp_path / "reviewed", **system).per_class["loud"]
+        return figures["hits"], figures["false_alarms"]
+
+    cli("detect", recording, "--model", energy_model, "-o", tmp_path / "found.tsv")
+    assert counts(model=energy_model) == counts(events=tmp_path / "found.tsv") == (1, 1)
+    harken.tune(energy_model, tmp_path / "reviewed", output=tmp_path / "tuned")
+    assert counts(model=tmp_path / "tuned") == (1, 0)

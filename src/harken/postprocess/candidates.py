@@ -7,7 +7,7 @@ from harken.postprocess.settings import LONGEST_FILTER, Method, Rule
 
 # For boxes: `merge_difference` and `merge_ratio`, from the grid of Ebbers et al. (2024).
 _MERGE_LIMITS = ((0.15, None), (0.3, None), (None, 1.5), (None, 3.0))
-_LOW_THRESHOLDS = (0.1, 0.2, 0.35, 0.5)
+_LOW_THRESHOLDS = (0.05, 0.15, 0.3, 0.5)
 
 
 def candidates(typical: int, frame: float, methods: Collection[Method]) -> list[Rule]:

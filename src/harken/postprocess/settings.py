@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from typing import Any, Literal, get_args
 
-from pydantic import Field, PositiveFloat, SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, PositiveFloat
 
 from harken.settings import Fraction, Settings
 
 Method = Literal["none", "median", "maximum", "boxes", "hysteresis"]
 METHODS: tuple[Method, ...] = get_args(Method)
 LONGEST_FILTER = 60.0
-
-_HYSTERESIS_FIELDS = ("low", "gap", "calibration")
 
 
 class Calibration(Settings):
@@ -53,22 +51,6 @@ class Rule(Settings):
     """For `hysteresis`: how an event's confidence follows from its scores. Left out, it is their
     peak."""
 
-    @property
-    def needs_format_2(self) -> bool:
-        """Whether it holds anything that format 1 of a model or recipe has no place for."""
-        if self.method == "hysteresis":
-            return True
-        fields = Rule.model_fields
-        return any(getattr(self, name) != fields[name].default for name in _HYSTERESIS_FIELDS)
-
-    @model_serializer(mode="wrap")
-    def _in_oldest_format(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        stored: dict[str, Any] = serialise(self)
-        if not self.needs_format_2:
-            for name in _HYSTERESIS_FIELDS:
-                stored.pop(name, None)
-        return stored
-
 
 class Postprocessing(Settings):
     """The rules of all of a model's classes."""
@@ -80,10 +62,6 @@ class Postprocessing(Settings):
     """The rule of each class that has none of its own."""
     classes: dict[str, Rule] = Field(default_factory=dict)
     """Rules by class name."""
-
-    @property
-    def needs_format_2(self) -> bool:
-        return any(rule.needs_format_2 for rule in (self.default, *self.classes.values()))
 
     def rule(self, label: str) -> Rule:
         return self.classes.get(label, self.default)

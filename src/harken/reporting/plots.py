@@ -80,7 +80,6 @@ def _confusion_matrix(confusion: Mapping[str, Mapping[str, int]]) -> Figure:
 
 def plot_history(history: Sequence[Entry], output: Output) -> None:
     """Each stage's training losses, over its validation scores."""
-    output = Output(output, overwrite=True) if not isinstance(output, Output) else output  # SHIM
     stages = list(dict.fromkeys(entry["stage"] for entry in history))
     figure = Figure(figsize=(4.5 * len(stages) + 1, 6), layout="constrained")
     upper, lower = figure.subplots(2, len(stages), squeeze=False, sharex="col")

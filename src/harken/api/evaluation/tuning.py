@@ -11,7 +11,7 @@ from harken.api.models import model_folder
 from harken.detection.options import AudioOptions, DetectorOptions, RunOptions
 from harken.errors import LabelError, UsageError
 from harken.files import Location
-from harken.labels.sets import Recording
+from harken.model.description import Description
 from harken.model.folder import (
     DESCRIPTION_FILE,
     check_vacant,
@@ -35,26 +35,35 @@ def tune(
     if not chosen.methods:
         raise UsageError("`methods=` needs at least one method to try")
     source = model_folder(model)
-    target = Path(output) if output else source
-    in_place = target.resolve() == source.resolve()
-    if not in_place:
-        check_vacant(target, chosen.overwrite)
-    elif source.resolve() in [named_folder(name).resolve() for name in NAMED_MODELS]:
-        raise UsageError(f"{model} is a named model; tune a copy of it with `output=DIR`")
+    if output is not None and Path(output).resolve() != source.resolve():
+        check_vacant(Path(output), chosen.overwrite)
+        result = _tune(source, Path(reference), chosen)
+        with writing_model(Path(output), chosen.overwrite) as draft:
+            copy_model(source, draft, _with_rules(source, result))
+        return result
 
-    recordings = references.read_timed(Path(reference), chosen.audio, chosen)
-    result = _tuned_rules(source, recordings, chosen)
-    # The description is read only now, so that an edit made in the meantime is kept.
-    if in_place:
-        with locked(source):
-            read_description(source).tuned(result).write(source / DESCRIPTION_FILE)
-    else:
-        with writing_model(target, chosen.overwrite) as draft:
-            copy_model(source, draft, read_description(source).tuned(result))
+    if source.resolve() in [named_folder(name).resolve() for name in NAMED_MODELS]:
+        raise UsageError(f"{model} is a named model; tune a copy of it with `output=DIR`")
+    read_description(source)  # A folder that holds no model must not get a lock.
+    with locked(source):
+        result = _tune(source, Path(reference), chosen)
+        _with_rules(source, result).write(source / DESCRIPTION_FILE)
     return result
 
 
-def _tuned_rules(folder: Path, recordings: list[Recording], options: TuneOptions) -> tuning.Tuning:
+def _with_rules(folder: Path, result: tuning.Tuning) -> Description:
+    """The model's description as it is by now, with the tuned rules.
+
+    Somebody may have set the old rules by hand, so they are kept in its provenance.
+    """
+    old = read_description(folder)
+    replaced = {label: old.postprocessing.rule(label).model_dump() for label in result.rules}
+    new = old.tuned(result)
+    return new.model_copy(update={"provenance": new.provenance | {"replaced_rules": replaced}})
+
+
+def _tune(folder: Path, reference: Path, options: TuneOptions) -> tuning.Tuning:
+    recordings = references.read_timed(reference, options.audio, options)
     running = DetectorOptions(**options.keywords(RunOptions), **options.keywords(AudioOptions))
     system = ModelSystem.open(folder, running, recordings)
     recordings = references.respelt(recordings, system.classes)
