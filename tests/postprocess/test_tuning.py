@@ -86,7 +86,8 @@ def test_the_reported_figure_is_from_recordings_that_the_tuning_did_not_see():
         for clip, floor, peak in (("x", 0.05, 0.35), ("y", 0.6, 0.95))
     }
     assert tune(reference, scores, methods=["none"]).cross_validated.event_f1 == 0
-    assert tune({"x": reference["x"]}, {"x": scores["x"]}).cross_validated is None
+    alone = tune({"x": reference["x"]}, {"x": scores["x"]})
+    assert (alone.cross_validated, alone.on_same_audio.event_f1) == (None, 1)
 
 
 def test_two_thresholds_win_where_a_sound_is_sure_only_for_a_moment():

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,7 +112,7 @@ class Changes(NamedTuple):
 
 
 @compiled
-def first_above(values: Floats, low: int, high: int, limit: float) -> int:
+def first_above(values: Floats, low: Any, high: int, limit: float) -> int:
     """The first index in [low, high) whose sorted value is above the limit, or else `high`."""
     size = high - low
     while size > 1:  # A binary search that compiles without branches.
@@ -121,7 +121,7 @@ def first_above(values: Floats, low: int, high: int, limit: float) -> int:
         size -= half
     if size > 0:
         low += values[low] <= limit
-    return low
+    return int(low)
 
 
 @compiled

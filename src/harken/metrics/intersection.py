@@ -52,14 +52,14 @@ def intersection_changes(
     """
     # Pages that stay unused cost nothing. A run can cover a part of an event at each of its ends.
     size = len(runs.births)
-    parts = _Parts(*np.empty((2, 2 * size), np.int64), np.empty(2 * size))
+    parts = _Parts(np.empty(2 * size, np.int64), np.empty(2 * size, np.int64), np.empty(2 * size))
     amounts = np.zeros((size, COUNTS))
     part_count = _judge_runs(runs, can_be_false, reference, column, criteria, amounts, parts)
-    parts = _Parts(*(values[:part_count] for values in parts))
+    parts = _Parts._make(values[:part_count] for values in parts)
 
     whole = Changes(np.empty(size), amounts, np.empty(size, np.int64))
     count = _drop_unchanged(runs, whole)
-    whole = Changes(*(values[:count] for values in whole))
+    whole = Changes._make(values[:count] for values in whole)
     follow = _hits_by_running_sum if criteria.rounded else _hits_at_each_level
     return Changes.join([whole, follow(runs, parts, reference, criteria)])
 

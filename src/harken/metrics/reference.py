@@ -71,7 +71,7 @@ def separate_sounds(labels: Sequence[Event]) -> list[Event]:
 def pack(clips: Sequence[Iterable[Event]], classes: Sequence[str]) -> PackedEvents:
     """Pack what `merge_events` gave for each clip. Events of other classes are left out."""
     columns = {label: column for column, label in enumerate(classes)}
-    rows = []
+    rows: list[tuple[float, float, float]] = []
     group_starts = []
     group_classes = []
     clip_starts = [0]

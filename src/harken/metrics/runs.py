@@ -85,7 +85,7 @@ class Frames:
         room = Runs(*np.empty((4, len(scores))), *np.empty((2, len(scores)), np.int64))
         stack = np.empty(len(scores), np.int64)
         count = _list_runs(scores, self.times, self.starts, first_clip, stop_clip, room, stack)
-        return Runs(*(column[:count] for column in room))
+        return Runs._make(column[:count] for column in room)
 
 
 @compiled

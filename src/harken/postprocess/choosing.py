@@ -129,7 +129,7 @@ class Chooser:
             hits, false_alarms, _ = by_overlap[folds].sum(axis=0).T
             areas.append(psds.class_roc(false_alarms / hours, hits / merged_events).area())
             matches.append(by_collar[folds].sum(axis=0))
-        hits, false_alarms, _ = np.moveaxis(matches, -1, 0)
+        hits, false_alarms, _ = np.moveaxis(np.array(matches), -1, 0)
         events = int(self._corpus.sounds.count_by_clip(column)[clips].sum())
         return _Evidence(events, hours, np.array(areas), hits, false_alarms)
 

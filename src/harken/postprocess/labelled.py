@@ -41,6 +41,7 @@ class LabelledScores:
         self._durations = {name: float(clip.times[-1]) for name, clip in scores.items()}
         self.corpus = self.corpus_of(scores)
         self.clips = {name: scores[name] for name in reference}
+        self._first_clip = next(iter(self.clips.values()))
         # In seconds. A clip of a single frame may be shorter.
         self.frame = max(float(clip.times[1] - clip.times[0]) for clip in self.clips.values())
         self.known = [self.corpus.knowledge.of(label) for label in self.corpus.classes]
@@ -76,8 +77,7 @@ class LabelledScores:
         """
         scores = self._last_filtered(column, Rule(method="median", length=length))
         # Scores are float32 in a stream, where `low` is rounded to that before they are compared.
-        dtype = next(iter(self.clips.values())).values.dtype
-        active = np.flatnonzero(scores > dtype.type(low))
+        active = np.flatnonzero(scores > self._first_clip.values.dtype.type(low))
         clips = np.searchsorted(self._frames.starts, active, side="right") - 1
         after_gap = np.diff(active, prepend=-1) > round(gap / self.frame) + 1
         firsts = np.flatnonzero(after_gap | (np.diff(clips, prepend=-1) > 0))  # Into `active`.
@@ -107,8 +107,8 @@ class LabelledScores:
 
     def _cleaned(self, column: int, rule: Rule) -> Floats:
         """One class's scores under a rule, clip after clip."""
-        label = self.corpus.classes[column]
-        own = [clip.values[:, clip.classes.index(label)] for clip in self.clips.values()]
+        own_column = self._first_clip.classes.index(self.corpus.classes[column])
+        own = [clip.values[:, own_column] for clip in self.clips.values()]
         by_length = defaultdict(list)
         for index, scores in enumerate(own):
             by_length[len(scores)].append(index)

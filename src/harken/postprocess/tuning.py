@@ -30,6 +30,8 @@ class Tuning:
     untuned: Evaluation
     # and under the rules that were in use, if those were given.
     before: Evaluation | None = None
+    # Only with one recording: that recording under the rules that were chosen on it.
+    on_same_audio: Evaluation | None = None
     notes: tuple[str, ...] = ()
 
     def summary(self) -> dict[str, object]:
@@ -83,6 +85,7 @@ def tune(
         cross_validated=held_out,
         untuned=evaluate_corpus(labelled.corpus, collar=chooser.collar, intervals=False),
         before=measure([{}] * chooser.folds, intervals=False) if current else None,
+        on_same_audio=None if by_fold else measure([rules], intervals=False),
         notes=_notes(labelled, one_sided, false_alarms_per_hour),
     )
 

@@ -99,15 +99,16 @@ def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
 
 def print_tuning(tuning: "Tuning", file: TextIO | None = None) -> None:
     """How well the tuned rules do, and then the rules."""
-    if tuning.cross_validated is None:
-        print("One recording is too little to tell how well the tuned model does.", file=file)
-    else:
+    if tuning.cross_validated:
         print("Each recording is scored with settings that were chosen without it.\n", file=file)
         print_evaluation(tuning.cross_validated, file)
-        baseline = tuning.before or tuning.untuned
-        setting = "Before tuning" if tuning.before else "With no filter and a threshold of 0.5"
-        event_f1 = _figure(baseline.event_f1)
-        print(f"{setting}: event F1 {event_f1}, PSDS1 {_figure(baseline.psds1)}.", file=file)
+    elif tuning.on_same_audio:
+        print("These figures flatter, as this one recording also chose the settings.\n", file=file)
+        print_evaluation(tuning.on_same_audio, file)
+    baseline = tuning.before or tuning.untuned
+    setting = "Before tuning" if tuning.before else "With no filter and a threshold of 0.5"
+    event_f1 = _figure(baseline.event_f1)
+    print(f"{setting}: event F1 {event_f1}, PSDS1 {_figure(baseline.psds1)}.", file=file)
     for note in tuning.notes:
         print(f"Note: {note}.", file=file)
     if tuning.rules:
