@@ -1,176 +1,195 @@
 """harken's metrics beside sed_scores_eval, which gets an environment of its own.
 
-    python benchmarks/metrics.py DESED_DIR WORK_DIR
+    python -m benchmarks.speed.metrics DESED_DIR WORK_DIR
 
-DESED_DIR holds `validation.tsv`, `validation_durations.tsv` and `student_scores.npz`, a system's scores in
-156 frames. They are stretched to MAT-SED's 1,000 frames and jittered, so that no two are equal.
+DESED_DIR holds `validation.tsv`, `validation_durations.tsv` and `student_scores.npz`, a system's
+scores in 156 frames. They are stretched to MAT-SED's 1,000 frames and jittered, so that no two are
+equal. Each figure comes from a process of its own.
 """
 
+import argparse
 import csv
 import json
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from measuring import HARKEN, measure
 
-ORACLE_PACKAGES = ["sed-scores-eval==0.0.4", "numpy>=2,<2.4", "pandas<3", "setuptools<81"]
-SCENARIOS = {"psds1": (0.7, 0.7, None, 0.0), "psds2": (0.1, 0.1, 0.3, 0.5)}
-TIMES = np.arange(1001) / 100
+from benchmarks.measuring import HARKEN, measure, print_headings, print_row
+
+PEER_PACKAGES = ["sed-scores-eval==0.0.4", "numpy>=2,<2.4", "pandas<3", "setuptools<81"]
+PEER_SCENARIOS = {
+    "psds1": {"dtc_threshold": 0.7, "gtc_threshold": 0.7, "cttc_threshold": None, "alpha_ct": 0},
+    "psds2": {"dtc_threshold": 0.1, "gtc_threshold": 0.1, "cttc_threshold": 0.3, "alpha_ct": 0.5},
+}
+CLIP_SECONDS = 10
+FRAMES = 1000
+TIMES = np.arange(FRAMES + 1) * CLIP_SECONDS / FRAMES
+# The stored scores are whole numbers from 0 to this. Jitter stays within less than one step.
+STORED_SCALE = 200
+JITTER = 0.004
 
 
-def rows(path):
+class Corpus(NamedTuple):
+    events: dict[str, list[tuple[float, float, str]]]
+    durations: dict[str, float]
+    classes: list[str]
+    # Each clip's name and its (frames, classes) scores.
+    scores: Iterator[tuple[str, Any]]
+
+
+def read_rows(path: Path) -> list[dict[str, str]]:
     with path.open() as file:
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def desed(folder, copies=1):
-    """Events, durations, classes, and a stream of each clip's scores."""
-    stored, rng = np.load(folder / "student_scores.npz"), np.random.default_rng(0)
-    frames, ids = stored["scores"][:, np.arange(1000) * 156 // 1000], stored["ids"].tolist()
-    events = {clip: [] for clip in ids}
-    for row in rows(folder / "validation.tsv"):
+def desed(folder: Path, copies: int = 1) -> Corpus:
+    stored = np.load(folder / "student_scores.npz")
+    clips = stored["ids"].tolist()
+    values = stored["scores"]  # (clips, frames, classes)
+    stretched = values[:, np.arange(FRAMES) * values.shape[1] // FRAMES]
+    frames = dict(zip(clips, stretched, strict=True))
+
+    events: dict[str, list[tuple[float, float, str]]] = {clip: [] for clip in clips}
+    for row in read_rows(folder / "validation.tsv"):
         if row["event_label"]:
-            events[row["filename"][:-4]].append(
-                (float(row["onset"]), float(row["offset"]), row["event_label"])
-            )
-    seconds = {
-        row["filename"][:-4]: float(row["duration"])
-        for row in rows(folder / "validation_durations.tsv")
+            event = (float(row["onset"]), float(row["offset"]), row["event_label"])
+            events[Path(row["filename"]).stem].append(event)
+    durations = {
+        Path(row["filename"]).stem: float(row["duration"])
+        for row in read_rows(folder / "validation_durations.tsv")
     }
-    names = [
-        (f"{clip}{'+' * copy}", clip, own)
-        for copy in range(copies)
-        for clip, own in zip(ids, frames, strict=True)
-    ]
-    scores = ((name, own / 200 + rng.uniform(-0.004, 0.004, own.shape)) for name, _, own in names)
-    return (
-        {name: events[clip] for name, clip, _ in names},
-        {name: seconds[clip] for name, clip, _ in names},
-        stored["classes"].tolist(),
-        scores,
+
+    originals = {clip + "+" * copy: clip for copy in range(copies) for clip in clips}
+    rng = np.random.default_rng(0)
+
+    def jittered(clip: str) -> Any:
+        return frames[clip] / STORED_SCALE + rng.uniform(-JITTER, JITTER, frames[clip].shape)
+
+    return Corpus(
+        events={name: events[clip] for name, clip in originals.items()},
+        durations={name: durations[clip] for name, clip in originals.items()},
+        classes=stored["classes"].tolist(),
+        scores=((name, jittered(clip)) for name, clip in originals.items()),
     )
 
 
-def many_classes(clips=2000, count=447):
-    """AudioSet's shape: 250 frames of noise in every class, raised where a clip's eight events are."""
-    rng, classes = np.random.default_rng(0), [f"class {index}" for index in range(count)]
-    events, scores = {}, {}
+def many_classes(clips: int = 2000, count: int = 447) -> Corpus:
+    """AudioSet's shape: 25 frames a second of noise, raised where a clip's eight events are."""
+    rng = np.random.default_rng(0)
+    classes = [f"class {index}" for index in range(count)]
+    events: dict[str, list[tuple[float, float, str]]] = {}
+    scores = {}
     for clip in map(str, range(clips)):
-        scores[clip], events[clip] = rng.uniform(0, 0.3, (count, 250)).T, []
+        scores[clip] = rng.uniform(0, 0.3, (count, 25 * CLIP_SECONDS)).T
+        events[clip] = []
         for column in rng.choice(count, 8, replace=False):
-            first, length = rng.integers(200), rng.integers(5, 50)
-            scores[clip][first : first + length, column] += rng.uniform(0.1, 0.7)
-            events[clip].append((first / 25, (first + length) / 25, classes[column]))
-    return events, dict.fromkeys(events, 10.0), classes, scores.items()
+            first = rng.integers(200)
+            stop = first + rng.integers(5, 50)
+            scores[clip][first:stop, column] += rng.uniform(0.1, 0.7)
+            events[clip].append((first / 25, stop / 25, classes[column]))
+    return Corpus(events, dict.fromkeys(events, CLIP_SECONDS), classes, iter(scores.items()))
 
 
-def ours(folder, metric, size):
-    import harken
+def time_harken(corpus: Corpus, metric: str) -> tuple[float | None, float]:
+    """The figure, and the seconds that it took."""
+    import harken  # The peer's environment does not have it.
 
-    events, durations, classes, stream = (
-        many_classes() if size == "wide" else desed(folder, int(size))
-    )
     reference = {
-        clip: [harken.Event(label, *span) for *span, label in found]
-        for clip, found in events.items()
+        clip: [harken.Event(label, onset, offset) for onset, offset, label in events]
+        for clip, events in corpus.events.items()
     }
-    scores = {
-        clip: harken.Scores(values, np.linspace(0, 10, len(values) + 1), tuple(classes))
-        for clip, values in stream
-    }
-    # Once on one clip first, so that loading the compiled code is not timed.
+    scores = {}
+    for clip, values in corpus.scores:
+        times = np.linspace(0, CLIP_SECONDS, len(values) + 1)
+        scores[clip] = harken.Scores(values, times, tuple(corpus.classes))
+    options = {"durations": corpus.durations, "metrics": [metric], "threads": 1}
+    # One clip goes first, so that loading the compiled code is not timed.
     first = next(clip for clip in reference if reference[clip])
-    harken.evaluate(
-        {first: reference[first]},
-        scores={first: scores[first]},
-        durations=durations,
-        metrics=[metric],
-    )
+    harken.evaluate({first: reference[first]}, scores={first: scores[first]}, **options)
+
     began = time.perf_counter()
-    result = harken.evaluate(
-        reference, scores=scores, durations=durations, metrics=[metric], intervals=False, threads=1
-    )
+    result = harken.evaluate(reference, scores=scores, intervals=False, **options)
     return result.figures[metric], time.perf_counter() - began
 
 
-def theirs(folder, metric, size):
+def time_peer(corpus: Corpus, metric: str) -> tuple[float | None, float]:
     from sed_scores_eval import intersection_based
     from sed_scores_eval.base_modules.scores import create_score_dataframe
 
-    events, durations, classes, stream = desed(folder)
-    scores = {clip: create_score_dataframe(values, TIMES, classes) for clip, values in stream}
-    options = dict(
-        zip(
-            ("dtc_threshold", "gtc_threshold", "cttc_threshold", "alpha_ct"),
-            SCENARIOS[metric],
-            strict=True,
-        )
-    )
+    scores = {
+        clip: create_score_dataframe(values, TIMES, corpus.classes)
+        for clip, values in corpus.scores
+    }
+    options = PEER_SCENARIOS[metric] | {"alpha_st": 1.0, "max_efpr": 100.0}
     began = time.perf_counter()
-    value = intersection_based.psds(
-        scores, events, durations, alpha_st=1.0, max_efpr=100.0, **options
-    )[0]
+    value = intersection_based.psds(scores, corpus.events, corpus.durations, **options)[0]
     return value, time.perf_counter() - began
 
 
-def main(folder, work):
-    oracle = work / "oracle/bin/python"
-    if not oracle.exists():
-        subprocess.run([sys.executable, "-m", "venv", work / "oracle"], check=True)
-        subprocess.run([oracle, "-m", "pip", "install", "--quiet", *ORACLE_PACKAGES], check=True)
-    if not (work / "scores").exists():
-        (work / "scores").mkdir()
-        _, _, classes, stream = desed(folder)
-        for clip, values in stream:
-            table, header = (
-                np.column_stack([TIMES[:-1], TIMES[1:], values]),
-                "\t".join(["onset", "offset", *classes]),
-            )
-            np.savetxt(
-                work / f"scores/{clip}.tsv",
-                table,
-                ["%g"] * 2 + ["%.17g"] * 10,
-                "\t",
-                header=header,
-                comments="",
-            )
-    tables = [
-        "--reference",
-        folder / "validation.tsv",
-        "--durations",
-        folder / "validation_durations.tsv",
-    ]
-    command = [*HARKEN, "evaluate", *tables, "--scores", work / "scores", "--json"]
-    measure(*command)  # Numba compiles on first use.
+def peer_python(environment: Path) -> Path:
+    python = environment / "bin/python"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True)
+    return python
 
-    print("| Work | Value | Seconds | Peak MB |\n|---|---|---|---|")
-    cases = [(oracle, "theirs", metric, "1") for metric in SCENARIOS]
-    cases += [
-        (sys.executable, "ours", metric, size) for size in ("1", "10") for metric in SCENARIOS
-    ]
-    for python, *case in [*cases, (sys.executable, "ours", "psds2", "wide")]:
-        run = measure(python, __file__, folder, *case)
+
+def write_score_files(corpus: Corpus, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    header = "\t".join(["onset", "offset", *corpus.classes])
+    formats = ["%g", "%g", *["%.17g"] * len(corpus.classes)]
+    for clip, values in corpus.scores:
+        table = np.column_stack([TIMES[:-1], TIMES[1:], values])
+        np.savetxt(folder / f"{clip}.tsv", table, formats, "\t", header=header, comments="")
+
+
+def compare(folder: Path, work: Path, quick: bool) -> None:
+    cases = [("harken", metric, "desed") for metric in PEER_SCENARIOS]
+    if not quick:
+        cases += [("sed_scores_eval", metric, "desed") for metric in PEER_SCENARIOS]
+        cases += [("harken", metric, "desed-10x") for metric in PEER_SCENARIOS]
+        cases.append(("harken", "psds2", "447-classes"))
+
+    print_headings("Tool", "Metric", "Input", "Value", "Seconds", "Peak MB")
+    for tool, metric, name in cases:
+        python = sys.executable if tool == "harken" else peer_python(work / "peer")
+        run = measure(python, "-m", __spec__.name, folder, work, "--case", tool, metric, name)
         value, seconds = json.loads(run.output)
-        print(
-            f"| {' '.join(case)} | {value:.12f} | {seconds:.2f} | {run.megabytes:.0f} |", flush=True
-        )
+        print_row(tool, metric, name, f"{value:.12f}", f"{seconds:.2f}", f"{run.megabytes:.0f}")
+
+    write_score_files(desed(folder), work / "scores")
+    command = [*HARKEN, "evaluate", "--json", "--scores", work / "scores"]
+    command += ["--reference", folder / "validation.tsv"]
+    command += ["--durations", folder / "validation_durations.tsv"]
+    measure(*command)  # Numba compiles on first use.
     run = measure(*command)
-    print(
-        f"| harken evaluate | {json.loads(run.output)['psds1']:.12f} | {run.seconds:.2f} | {run.megabytes:.0f} |"
-    )
+    value = json.loads(run.output)["psds1"]
+    figures = (f"{value:.12f}", f"{run.seconds:.2f}", f"{run.megabytes:.0f}")
+    print_row("harken evaluate", "all", "desed, as score files", *figures)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("desed", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--quick", action="store_true", help="only harken, on DESED's size")
+    parser.add_argument("--case", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.case is None:
+        compare(arguments.desed, arguments.work, arguments.quick)
+        return
+    tool, metric, name = arguments.case
+    if name == "447-classes":
+        corpus = many_classes()
+    else:
+        corpus = desed(arguments.desed, copies=10 if name == "desed-10x" else 1)
+    print(json.dumps((time_harken if tool == "harken" else time_peer)(corpus, metric)))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 5:
-        print(
-            json.dumps(
-                {"ours": ours, "theirs": theirs}[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
-            )
-        )
-    elif len(sys.argv) == 3:
-        main(Path(sys.argv[1]), Path(sys.argv[2]))
-    else:
-        sys.exit(__doc__)
+    main()
