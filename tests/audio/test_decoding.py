@@ -1,3 +1,5 @@
+"""Channels, rates and arrays."""
+
 import http.server
 import threading
 
@@ -62,6 +64,7 @@ def test_arrays_of_any_usual_layout_agree():
     ("array", "rate", "cause"),
     [
         (np.array([0.0, np.nan]), 16_000, "NaN"),
+        (np.array([[np.inf, -np.inf]]), 16_000, "infinite"),
         (np.zeros(0), 16_000, "no audio samples"),
         (np.zeros(10), 10, "sample rate"),
         (np.zeros((100, 100)), 16_000, "100 channels"),
@@ -96,9 +99,31 @@ def test_a_playlist_cannot_reach_other_files_or_servers(tmp_path):
     assert requests == []
 
 
-def test_only_audio_suffixes_are_stripped_from_ids():
-    assert (
-        audio.recording_id("Yx_30.000_40.000.WAV")
-        == audio.recording_id("Yx_30.000_40.000")
-        == "Yx_30.000_40.000"
-    )
+def noise(seconds, seed=0):
+    return np.random.default_rng(seed).normal(0, 0.1, seconds * 16_000).astype(np.float32)
+
+
+@pytest.mark.parametrize("gain", [1, 0.6])
+def test_an_inverted_channel_is_put_right(gain, warned):
+    sound = noise(3) * (np.arange(48_000) > 20_000)
+    hiss = np.stack([noise(3, 1), noise(3, 2)], axis=1) / 100
+    stereo = np.stack([sound, -gain * sound], axis=1) + hiss
+    mono = samples(stereo, sample_rate=16_000)
+    np.testing.assert_allclose(mono, sound * (1 + gain) / 2, atol=0.01)
+    assert "cancel" in warned()
+
+    in_small_blocks = audio.from_blocks(np.array_split(stereo, 77), 16_000).at(16_000)
+    np.testing.assert_array_equal(np.concatenate(list(in_small_blocks)), mono)
+
+
+def test_a_channel_that_comes_right_again_is_no_longer_inverted():
+    sound = noise(2)
+    other = np.where(np.arange(32_000) < 16_384, -sound, sound)
+    np.testing.assert_array_equal(samples(np.stack([sound, other], 1), sample_rate=16_000), sound)
+
+
+def test_a_whistle_that_reaches_two_microphones_out_of_phase_is_only_averaged(warned):
+    whistle = tone(2, 16_000, 2000)
+    stereo = np.stack([whistle + noise(2, 1) / 50, -whistle + noise(2, 2) / 50], axis=1)
+    np.testing.assert_array_equal(samples(stereo, sample_rate=16_000), stereo.mean(axis=1))
+    assert warned() == ""

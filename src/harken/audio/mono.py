@@ -12,19 +12,15 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from harken.audio.decoding import (
-    BLOCK,
-    MOST_CHANNELS,
-    Pieces,
-    RawFormat,
-    Samples,
-    check_limits,
-    decode_file,
-    decode_pipe,
-)
+from harken.audio.decoding import RawFormat, decode_file, decode_pipe
+from harken.audio.mixing import mix
+from harken.audio.problems import Problems
+from harken.audio.samples import BLOCK, MOST_CHANNELS, Pieces, Samples, check_limits
 from harken.errors import AudioError, UsageError
 
 Audio = str | os.PathLike[str] | NDArray[Any]
+
+_ARRAY = "the array"
 
 
 @dataclass(frozen=True)
@@ -40,23 +36,24 @@ class Mono:
         empty = True
         for source_rate, run in itertools.groupby(self.pieces, key=lambda piece: piece[0]):
             check_limits(self.name, source_rate, 1)
-            for block in _resample((piece for _, piece in run), source_rate, rate):
+            for block in resample((piece for _, piece in run), source_rate, rate):
                 empty = False
                 yield block
         if empty:
             raise AudioError(f"{self.name}: holds no audio samples")
 
     def copies(self, count: int) -> list["Mono"]:
-        """Several readers, which hold in memory whatever one of them has read and another has not."""
+        """Several readers. What one of them has read and another has not is held in memory."""
         return [Mono(self.name, pieces, self.live) for pieces in itertools.tee(self.pieces, count)]
 
 
 def open_mono(
     audio: Audio, sample_rate: int | None = None, channel: int | None = None, salvage: bool = False
 ) -> Mono:
-    """A file, or an array recorded at `sample_rate`. Channels are averaged unless one is chosen, counting from 1.
+    """A file, or an array recorded at `sample_rate`.
 
-    A damaged file is an error, unless `salvage` asks for what is left of it.
+    Channels are averaged unless one is chosen, counting from 1. A damaged file is an error, unless
+    `salvage` asks for what is left of it.
     """
     if isinstance(audio, str | os.PathLike):
         if sample_rate is not None:
@@ -65,23 +62,17 @@ def open_mono(
     if sample_rate is None:
         raise UsageError("an array of samples needs sample_rate")
     array = np.asarray(audio)
-    # Channels may come first, as librosa and torch have them.
-    return from_blocks(
-        [array.T if array.ndim == 2 and array.shape[1] > MOST_CHANNELS >= len(array) else array],
-        sample_rate,
-        channel,
-    )
+    if array.ndim == 2 and len(array) <= MOST_CHANNELS < array.shape[1]:
+        array = array.T  # Channels come first, as librosa and torch have them.
+    return from_blocks([array], sample_rate, channel)
 
 
 def from_blocks(
     blocks: Iterable[NDArray[Any]], sample_rate: int, channel: int | None = None
 ) -> Mono:
     """Consecutive (samples,) or (samples, channels) arrays."""
-    return _mono(
-        "the array",
-        (piece for block in blocks for piece in _slice(np.asarray(block), int(sample_rate))),
-        channel,
-    )
+    pieces = (piece for block in blocks for piece in _slice(np.asarray(block), int(sample_rate)))
+    return _mono(_ARRAY, pieces, channel)
 
 
 def from_pipe(
@@ -92,54 +83,45 @@ def from_pipe(
 
 
 def stream(
-    audio: Audio, rate: int, *, sample_rate: int | None = None, channel: int | None = None
+    audio: Audio,
+    rate: int,
+    *,
+    sample_rate: int | None = None,
+    channel: int | None = None,
+    salvage: bool = False,
 ) -> Iterator[Samples]:
     """A recording as mono blocks at `rate`."""
-    return open_mono(audio, sample_rate, channel).at(rate)
+    return open_mono(audio, sample_rate, channel, salvage).at(rate)
 
 
-def _mono(name: str, pieces: Pieces, channel: int | None) -> Mono:
-    return Mono(name, ((rate, _to_mono(name, piece, channel)) for rate, piece in pieces))
-
-
-def _slice(array: NDArray[Any], sample_rate: int) -> Iterator[tuple[int, Samples]]:
-    if array.ndim == 1:
-        array = array[:, None]
-    if array.ndim != 2 or not (array.dtype.kind == "f" or array.dtype in (np.int16, np.int32)):
-        raise AudioError(
-            f"the array: expected floats, int16 or int32 with one or two axes, got {array.dtype} {array.shape}"
-        )
-    check_limits("the array", sample_rate, array.shape[1])
-    full_scale = np.float32(1 if array.dtype.kind == "f" else np.iinfo(array.dtype).max + 1)
-    for start in range(0, len(array), BLOCK):
-        yield sample_rate, array[start : start + BLOCK].astype(np.float32) / full_scale
-
-
-def _to_mono(name: str, piece: Samples, channel: int | None) -> Samples:
-    channels = piece.shape[1]
-    if channel is None:
-        # FFmpeg's own downmix to float scales stereo by the square root of two.
-        mono = sum(piece.T[1:], start=piece[:, 0]) / np.float32(channels)
-    elif 1 <= channel <= channels:
-        mono = np.ascontiguousarray(piece[:, channel - 1])
-    else:
-        raise AudioError(
-            f"{name}: has no channel {channel}; its channels are numbered 1 to {channels}"
-        )
-    if not np.isfinite(mono).all():
-        raise AudioError(f"{name}: holds samples that are NaN or infinite")
-    return mono
-
-
-def _resample(blocks: Iterable[Samples], source_rate: int, rate: int) -> Iterator[Samples]:
+def resample(blocks: Iterable[Samples], source_rate: int, rate: int) -> Iterator[Samples]:
     if source_rate == rate:
         yield from blocks
         return
     resampler = av.AudioResampler("flt", "mono", rate)
-    for block in itertools.chain(blocks, [None]):
+    for block in itertools.chain(filter(len, blocks), [None]):
         frame = None
         if block is not None:
             frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
             frame.sample_rate = source_rate
         for resampled in resampler.resample(frame):
             yield np.asarray(resampled.to_ndarray()[0], np.float32)
+
+
+def _mono(name: str, pieces: Pieces, channel: int | None) -> Mono:
+    return Mono(name, mix(pieces, channel, Problems(name)))
+
+
+def _slice(array: NDArray[Any], sample_rate: int) -> Pieces:
+    if array.ndim == 1:
+        array = array[:, None]
+    is_float = array.dtype.kind == "f"
+    if array.ndim != 2 or not (is_float or array.dtype in (np.int16, np.int32)):
+        raise AudioError(
+            f"{_ARRAY}: expected floats, int16 or int32 with one or two axes, "
+            f"got {array.dtype} {array.shape}"
+        )
+    check_limits(_ARRAY, sample_rate, array.shape[1])
+    full_scale = np.float32(1 if is_float else np.iinfo(array.dtype).max + 1)
+    for start in range(0, len(array), BLOCK):
+        yield sample_rate, array[start : start + BLOCK].astype(np.float32) / full_scale

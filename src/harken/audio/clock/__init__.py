@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from harken.audio.clock.file_names import check_pattern, time_by_pattern, time_in_name
 from harken.audio.clock.metadata import Stamp, read_stamp
-from harken.audio.decoding import duration
+from harken.audio.lengths import duration
 from harken.errors import AudioError
 from harken.settings import Options
 
@@ -78,4 +78,4 @@ def _with_zone(named: datetime, instant: datetime) -> datetime | None:
 
 
 def _length(path: Path) -> timedelta:
-    return timedelta(seconds=round(duration(path, salvage=True), 3))
+    return timedelta(seconds=round(duration(path), 3))

@@ -5,15 +5,20 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
+from itertools import takewhile
 from pathlib import Path
-from typing import BinaryIO, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from harken.audio.chunks import is_wav, read_at, wav_chunks
-from harken.audio.decoding import read_tags
+from harken.audio.encoded.containers import open_span
+from harken.audio.encoded.framing import framing_of
+from harken.audio.pcm.chunks import RIFF
+from harken.audio.pcm.headers import container_at, read_pcm_header
+from harken.audio.pcm.parts import measure
+from harken.audio.problems import Problems
+from harken.audio.sources import Span, open_source
 
 _HEAD_BYTES = 1 << 13
 _LARGEST_CHUNK = 1 << 20
-_MATROSKA = b"\x1a\x45\xdf\xa3"
 # A clock that was never set counts from 1904 or 1970.
 _EARLIEST_YEAR = 1972
 
@@ -35,24 +40,30 @@ class Stamp(NamedTuple):
 
 
 def read_stamp(path: Path) -> Stamp | None:
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        if head[4:8] in (b"ftyp", b"moov", b"wide", b"mdat") or head.startswith(_MATROSKA):
-            stamps = _in_tags(read_tags(path))
+    problems = Problems(str(path), quiet=True)
+    with open_source(path) as span:
+        assert isinstance(span, Span)
+        if container_at(span, 0) == "wav":
+            stamps: Iterator[Stamp] = (Stamp(time) for time in _in_wav(span, problems) if time)
+        elif framing_of(span).name in ("mov", "matroska"):
+            with open_span(span, problems) as container:
+                stamps = _in_tags(dict(container.metadata))
         else:
-            times = _in_wav(file) if is_wav(head) else _in_comments(head)
-            stamps = (Stamp(time) for time in times if time)
+            stamps = (Stamp(time) for time in _in_comments(span.read_at(0, _HEAD_BYTES)) if time)
         return next((stamp for stamp in stamps if stamp.time.year >= _EARLIEST_YEAR), None)
 
 
-def _in_wav(file: BinaryIO) -> Iterator[datetime | None]:
+def _in_wav(span: Span, problems: Problems) -> Iterator[datetime | None]:
     """In order of trust. Those that can state a zone come first."""
     readers = {b"guan": _guano, b"wamd": _wamd, b"LIST": _audiomoth, b"bext": _bwf}
-    chunks = list(wav_chunks(file))
+    chunks = list(takewhile(lambda chunk: not chunk.holds_samples, RIFF.chunks(span, RIFF.first)))
+    if header := read_pcm_header(span, 0):
+        size, _ = measure(span, header, problems)
+        chunks += RIFF.chunks(span, header.start + RIFF.padded(size))
     for name, reader in readers.items():
         for chunk in chunks:
             if chunk.name == name:
-                yield reader(read_at(file, chunk.start, min(chunk.size, _LARGEST_CHUNK)))
+                yield reader(span.read_at(chunk.start, min(chunk.size, _LARGEST_CHUNK)))
 
 
 def _in_comments(head: bytes) -> Iterator[datetime | None]:

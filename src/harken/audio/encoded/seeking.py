@@ -1,0 +1,81 @@
+"""Starting to decode in the middle of a track, at a known sample."""
+
+import av
+from av.container import InputContainer
+
+from harken.audio.encoded.containers import moving_pictures
+from harken.audio.encoded.decoder import SLACK, Decoder
+
+# In these, a timestamp says where a frame lies. In broadcast formats, clocks may start anew.
+SEEKABLE = (
+    *("aac", "aiff", "amr", "ape", "asf", "au", "caf", "flac", "matroska", "mov", "mp3"),
+    *("nistsphere", "ogg", "tta", "w64", "wav", "wv"),
+)
+# Lossy decoders depend on earlier frames, and settle within this many seconds.
+_RUN_UP = 1.0
+# Vorbis frames differ in length, by multiples of this many samples.
+_VORBIS_STEP = 128
+
+
+def seek(container: InputContainer, decoder: Decoder, seconds: float) -> av.AudioFrame | None:
+    """Move a new decoder to somewhat before a time, and return the frame that it finds there.
+
+    With None, the decoder is spent, and the track must be decoded from its start.
+    """
+    track = decoder.track
+    first = _next_frame(container, track)
+    if first is None:
+        return None
+    rate = first.sample_rate
+    late = 0.0 if decoder.origin is None else first.time - decoder.origin
+    lead = round(late * rate) if late > SLACK else 0
+
+    target = first.time - lead / rate + seconds - _RUN_UP
+    # Matroska's index lists only pictures.
+    videos = moving_pictures(container) if decoder.format == "matroska" else []
+    indexed = videos[0] if videos else track
+    if target <= first.time or not indexed.time_base:
+        return None
+    try:
+        container.seek(int(target / float(indexed.time_base)), stream=indexed)
+    except av.FFmpegError:
+        return None
+    # The timestamp of the first frame after a seek can be off.
+    _next_frame(container, track)
+    frame = _next_frame(container, track)
+    if frame is None or frame.sample_rate != rate or not first.time < frame.time:
+        return None
+
+    position = lead + _samples_between(first, frame, track)
+    if position > seconds * rate:
+        return None
+    decoder.origin = frame.time - position / rate
+    decoder.seconds = (position + frame.samples) / rate
+    return frame
+
+
+def _next_frame(container: InputContainer, track: av.AudioStream) -> av.AudioFrame | None:
+    """The next frame, if it has a timestamp and its packet holds no other."""
+    try:
+        for packet in container.demux(track):
+            try:
+                frames = track.codec_context.decode(packet)
+            except av.InvalidDataError:
+                continue
+            if frames:
+                return frames[0] if len(frames) == 1 and frames[0].time is not None else None
+    except av.FFmpegError:
+        pass
+    return None
+
+
+def _samples_between(first: av.AudioFrame, frame: av.AudioFrame, track: av.AudioStream) -> int:
+    samples = (frame.time - first.time) * first.sample_rate
+    tick = float(track.time_base or 0) * first.sample_rate
+    if tick > 1:
+        # Timestamps in milliseconds are coarser than samples, but frames lie on a grid.
+        step = _VORBIS_STEP if track.codec_context.name == "vorbis" else frame.samples
+        on_grid = first.samples + round((samples - first.samples) / step) * step
+        if abs(on_grid - samples) <= 2 * tick:
+            return on_grid
+    return round(samples)

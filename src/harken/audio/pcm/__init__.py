@@ -1,0 +1,1 @@
+"""Uncompressed audio. It is read without FFmpeg, which trusts sizes that are often wrong."""
