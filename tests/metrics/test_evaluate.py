@@ -182,6 +182,16 @@ def test_results_that_another_tool_named_after_the_recording(tmp_path):
     assert harken.evaluate(tmp_path / "reference", events=tmp_path / "mine.txt").event_f1 == 1
 
 
+def test_a_label_column_may_be_in_the_detections_alone(tmp_path):
+    reference = tmp_path / "a.txt"
+    reference.write_text("1\t3\tdog\n")
+    found = tmp_path / "found.csv"
+    found.write_text("filename,onset,offset,Code,Common Name\na.wav,1,3,CANFAM,dog\n")
+    assert harken.evaluate(reference, events=found, label_column="Common Name").event_f1 == 1
+    with pytest.raises(ValueError, match="Comon"):
+        harken.evaluate(reference, events=found, label_column="Comon")
+
+
 @pytest.mark.parametrize("label", ["None", "NA", "nan", "1"])
 def test_any_text_is_a_label(label, tmp_path):
     reference = write_table(tmp_path / "reference.tsv", f"a.wav\t1\t3\t{label}\n")

@@ -1,5 +1,6 @@
 """Joining models into an ensemble."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from harken.detection.runner import Runner
 from harken.errors import UsageError, some_of
 from harken.events import Floats, Scores, frame_targets
 from harken.files import Location, Locations, as_paths
+from harken.labels.contents import NoSuchColumn
 from harken.labels.sets import Recording
 from harken.metrics.partial import known_frames
 from harken.model.description import Description
@@ -120,10 +122,18 @@ def _read_sets(
 ) -> dict[Path, list[Recording]]:
     if len(folders) not in (0, len(sources)):
         raise UsageError("give `audio=` for every `reference=`, or for none")
-    return {
-        source: references.read_timed(source, folders[index] if folders else None, options)
-        for index, source in enumerate(sources)
-    }
+    sets = {}
+    without_column = []
+    for source, folder in itertools.zip_longest(sources, folders):
+        try:
+            sets[source] = references.read_timed(source, folder, options)
+        except NoSuchColumn as error:  # It may be meant for another set.
+            without_column.append(error)
+            any_column = options.model_copy(update={"label_column": None})
+            sets[source] = references.read_timed(source, folder, any_column)
+    if sources and len(without_column) == len(sources):
+        raise without_column[0]
+    return sets
 
 
 def _score_set(

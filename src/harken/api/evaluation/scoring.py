@@ -1,5 +1,7 @@
 """Scoring a model, frame scores or detected events against a reference."""
 
+import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +10,19 @@ from typing import Any
 from harken.api.evaluation import references
 from harken.api.evaluation.options import EvaluateOptions
 from harken.api.evaluation.references import NO_AUDIO, EventsByName, known_classes
-from harken.api.evaluation.systems import EventSystem, ModelSystem, ScoreSystem, System
+from harken.api.evaluation.systems import (
+    EventSystem,
+    ModelSystem,
+    ScoreSystem,
+    System,
+    read_detections,
+)
 from harken.audio import duration
 from harken.detection.detector import Detector
 from harken.errors import LabelError, UsageError
 from harken.events import Scores
 from harken.files import Location
+from harken.labels.contents import NoSuchColumn
 from harken.labels.formats.dcase import read_durations
 from harken.labels.naming import match_names
 from harken.labels.sets import Recording, read_clips
@@ -53,7 +62,16 @@ def evaluate(
     for name in _FOR_A_MODEL_ONLY:
         if model is None and getattr(chosen, name) != EvaluateOptions.model_fields[name].default:
             raise UsageError(f"`{name}=` is for `model=`; scores and events are taken as they are")
-    recordings = _read(reference, clips, chosen, model is not None, durations is not None)
+    read = functools.partial(_read, reference, clips, model is not None, durations is not None)
+    reference_has_column = isinstance(reference, str | os.PathLike)
+    try:
+        recordings = read(chosen)
+    except NoSuchColumn:
+        if events is None or isinstance(events, Mapping):
+            raise
+        # The column may be meant for the detections alone.
+        recordings = read(chosen.model_copy(update={"label_column": None}))
+        reference_has_column = False
 
     system: System
     if model is not None:
@@ -63,7 +81,9 @@ def evaluate(
         system = ScoreSystem(scores, chosen.threshold, recordings)
     else:
         assert events is not None
-        system = EventSystem(events, chosen.threshold, recordings, chosen)
+        if not isinstance(events, Mapping):
+            events = read_detections(Path(events), recordings, chosen, not reference_has_column)
+        system = EventSystem(events, chosen.threshold, recordings)
     recordings = references.respelt(recordings, system.classes)
     classes = _classes(system, recordings, chosen)
 
@@ -86,9 +106,9 @@ def evaluate(
 def _read(
     reference: Location | EventsByName | None,
     clips: Location | None,
-    options: EvaluateOptions,
     needs_audio: bool,
     has_durations: bool,
+    options: EvaluateOptions,
 ) -> list[Recording]:
     if clips is not None and reference is None:
         return read_clips(Path(clips))

@@ -17,7 +17,7 @@ from harken.errors import LabelError, some_of
 from harken.events import Event, Floats, Scores
 from harken.files import Location
 from harken.labels.contents import DetectionOptions, LabelOptions
-from harken.labels.reading import read_labels
+from harken.labels.reading import check_label_column, read_labels
 from harken.labels.score_files import read_score_folder
 from harken.labels.sets import Recording
 from harken.metrics.corpus import check_scores
@@ -151,14 +151,8 @@ class EventSystem:
     lacking = None
 
     def __init__(
-        self,
-        events: Location | EventsByName,
-        threshold: float | None,
-        recordings: Sequence[Recording],
-        options: LabelOptions,
+        self, events: EventsByName, threshold: float | None, recordings: Sequence[Recording]
     ) -> None:
-        if not isinstance(events, Mapping):
-            events = _read_detections(Path(events), recordings, options)
         self._events = by_reference_name(events, recordings)
         self._threshold = -np.inf if threshold is None else threshold
         self.classes = sorted({event.label for found in self._events.values() for event in found})
@@ -178,10 +172,13 @@ class EventSystem:
         return [event for event in found if event.confidence > self._threshold]
 
 
-def _read_detections(
-    source: Path, recordings: Sequence[Recording], options: LabelOptions
+def read_detections(
+    source: Path, recordings: Sequence[Recording], options: LabelOptions, needs_column: bool
 ) -> EventsByName:
+    """With `needs_column`, it is an error if they lack the column that the options name."""
     labels = read_labels(source, DetectionOptions(**options.keywords(LabelOptions)))
+    if needs_column:
+        check_label_column(source, labels, options)
     if labels.tags:
         raise LabelError(f"{source}: has weak labels, and detections need onsets and offsets")
     if not labels.names_recordings and len(recordings) == 1:
