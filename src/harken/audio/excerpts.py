@@ -32,7 +32,8 @@ class Excerpt:
 
     def mono(self, channel: int | None = None) -> Mono:
         problems = Problems("the excerpt", quiet=True)
-        return Mono(problems.name, mix(iter([(self.rate, self.samples)]), channel, problems))
+        pieces = [(self.rate, self.samples)] if len(self.samples) else []
+        return Mono(problems.name, mix(iter(pieces), channel, problems))
 
 
 def read_excerpt(path: Path, start: float, end: float, salvage: bool = False) -> Excerpt:

@@ -99,7 +99,7 @@ def resample(blocks: Iterable[Samples], source_rate: int, rate: int) -> Iterator
         yield from blocks
         return
     resampler = av.AudioResampler("flt", "mono", rate)
-    for block in itertools.chain(filter(len, blocks), [None]):
+    for block in itertools.chain(blocks, [None]):
         frame = None
         if block is not None:
             frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")

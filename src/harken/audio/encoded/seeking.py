@@ -27,14 +27,14 @@ def seek(container: InputContainer, decoder: Decoder, seconds: float) -> av.Audi
     if first is None:
         return None
     rate = first.sample_rate
-    late = 0.0 if decoder.origin is None else first.time - decoder.origin
+    late = 0.0 if decoder.origin is None else _time(first) - decoder.origin
     lead = round(late * rate) if late > SLACK else 0
 
-    target = first.time - lead / rate + seconds - _RUN_UP
+    target = _time(first) - lead / rate + seconds - _RUN_UP
     # Matroska's index lists only pictures.
     videos = moving_pictures(container) if decoder.format == "matroska" else []
     indexed = videos[0] if videos else track
-    if target <= first.time or not indexed.time_base:
+    if target <= _time(first) or not indexed.time_base:
         return None
     try:
         container.seek(int(target / float(indexed.time_base)), stream=indexed)
@@ -43,13 +43,13 @@ def seek(container: InputContainer, decoder: Decoder, seconds: float) -> av.Audi
     # The timestamp of the first frame after a seek can be off.
     _next_frame(container, track)
     frame = _next_frame(container, track)
-    if frame is None or frame.sample_rate != rate or not first.time < frame.time:
+    if frame is None or frame.sample_rate != rate or not _time(first) < _time(frame):
         return None
 
     position = lead + _samples_between(first, frame, track)
     if position > seconds * rate:
         return None
-    decoder.origin = frame.time - position / rate
+    decoder.origin = _time(frame) - position / rate
     decoder.seconds = (position + frame.samples) / rate
     return frame
 
@@ -69,8 +69,13 @@ def _next_frame(container: InputContainer, track: av.AudioStream) -> av.AudioFra
     return None
 
 
+def _time(frame: av.AudioFrame) -> float:
+    assert frame.time is not None
+    return frame.time
+
+
 def _samples_between(first: av.AudioFrame, frame: av.AudioFrame, track: av.AudioStream) -> int:
-    samples = (frame.time - first.time) * first.sample_rate
+    samples = (_time(frame) - _time(first)) * first.sample_rate
     tick = float(track.time_base or 0) * first.sample_rate
     if tick > 1:
         # Timestamps in milliseconds are coarser than samples, but frames lie on a grid.
