@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 import torch
@@ -128,8 +129,7 @@ class Crnn(Trainable):
         tokens = None
         if self.encoder:
             depth = min(self.layers_before, default=len(self.encoder.blocks))
-            layers = self.encoder(self.encoder.front_end(prepared))
-            tokens = next(itertools.islice(layers, depth - 1, None))
+            tokens = _output_of(depth, self.encoder(self.encoder.front_end(prepared)))
         return CrnnInputs(self.front_end(prepared), tokens)
 
     def predict(self, inputs: CrnnInputs, options: ForwardOptions = PLAIN) -> Prediction:
@@ -179,9 +179,9 @@ class Crnn(Trainable):
         encoder = self.encoder
         assert encoder is not None
         depth = self.layers_before[number]
-        # `encode_frozen` has run the layers before the first exchange.
-        for index in range(self.layers_before[max(0, number - 1)], depth):
-            tokens = encoder.layer(index, tokens)
+        if number > 0:  # `encode_frozen` has run the layers before the first exchange.
+            done = self.layers_before[number - 1]
+            tokens = _output_of(depth - done, encoder.run_layers(tokens, done))
 
         _, channels, steps, _ = maps.shape
         rows = maps.transpose(1, 2).flatten(2)  # (batch, time, channels * bands)
@@ -216,6 +216,11 @@ def min_max_scale(decibels: Tensor) -> Tensor:
     low = decibels.amin(dim=(1, 2), keepdim=True)
     high = decibels.amax(dim=(1, 2), keepdim=True)
     return 2 * (decibels - low) / (high - low + 1e-8) - 1
+
+
+def _output_of(layer: int, layers: Iterator[Tensor]) -> Tensor:
+    """Run layers up to this one, counted from 1."""
+    return next(itertools.islice(layers, layer - 1, None))
 
 
 def _spread(count: int, depth: int) -> list[int]:

@@ -56,15 +56,14 @@ class Encoder(nn.Module, ABC):
         """The width and the stride of a layer, counted from 1."""
         return LayerShape(self.settings.layer_width(layer), self.settings.stride)
 
-    def layer(self, index: int, tokens: Tensor) -> Tensor:
-        """Run one layer, counted from 0."""
-        return self.blocks[index](tokens)
-
     def forward(self, mel: Tensor) -> Iterator[Tensor]:
         """Each layer's output in turn. A layer that is not asked for is not run."""
-        tokens = self.embed(mel)
-        for index in range(len(self.blocks)):
-            tokens = self.layer(index, tokens)
+        return self.run_layers(self.embed(mel))
+
+    def run_layers(self, tokens: Tensor, done: int = 0) -> Iterator[Tensor]:
+        """The same from tokens that have been through `done` layers."""
+        for block in list(self.blocks)[done:]:
+            tokens = block(tokens)
             yield tokens
 
     def train(self, mode: bool = True) -> Self:

@@ -1,6 +1,7 @@
 """BEATs: Chen et al., "Audio Pre-Training with Acoustic Tokenizers", ICML 2023."""
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -140,8 +141,11 @@ class Beats(Encoder):
             return by_distance[:, index - index[:, None] + count - 1]
         return by_distance.unfold(1, count, 1).flip(1)  # The same, several times faster.
 
-    def layer(self, index: int, tokens: Tensor) -> Tensor:
-        return self.blocks[index](tokens, self.bias(tokens.shape[1]))
+    def run_layers(self, tokens: Tensor, done: int = 0) -> Iterator[Tensor]:
+        bias = self.bias(tokens.shape[1])  # Only once, as it takes 12 MB for 10 s.
+        for block in list(self.blocks)[done:]:
+            tokens = block(tokens, bias)
+            yield tokens
 
     def grid(self, tokens: Tensor) -> Tensor:
         return tokens.unflatten(1, (-1, self.ROWS)).transpose(1, 2)

@@ -1,7 +1,7 @@
 """frame_mn: the MobileNetV3 of Schmid et al. (ICASSP 2025), which keeps a column for each 40 ms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -85,9 +85,10 @@ class MobileNet(Encoder):
     def embed(self, mel: Tensor) -> Tensor:
         return mel[..., None]
 
-    def layer(self, index: int, tokens: Tensor) -> Tensor:
-        maps = tokens.permute(0, 3, 1, 2)  # (batch, width, rows, columns)
-        return self.blocks[index](maps).permute(0, 2, 3, 1)
+    def run_layers(self, tokens: Tensor, done: int = 0) -> Iterator[Tensor]:
+        # The convolutions take (batch, width, rows, columns).
+        for maps in super().run_layers(tokens.permute(0, 3, 1, 2), done):
+            yield maps.permute(0, 2, 3, 1)
 
     def grid(self, tokens: Tensor) -> Tensor:
         return tokens
