@@ -8,14 +8,19 @@ from pathlib import Path
 import numpy as np
 import seeded
 import torch
-from transformers import WhisperFeatureExtractor, WhisperModel
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file
+from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
 
 NAME = "openai/whisper-tiny"
 FOLDER = Path(__file__).parent
 
 
 @torch.no_grad()
-def write_fixture(name, encoder):
+def write_fixture(name, arrays):
+    encoder = WhisperModel(WhisperConfig.from_pretrained(NAME)).eval().encoder
+    state = {key: torch.tensor(arrays[f"model.encoder.{key}"]) for key in encoder.state_dict()}
+    encoder.load_state_dict(state)
     features = WhisperFeatureExtractor()(seeded.waveform(16_000, 30.0), sampling_rate=16_000)
     mel = torch.tensor(np.array(features.input_features))
     output = encoder(mel, output_hidden_states=True)
@@ -27,11 +32,5 @@ def write_fixture(name, encoder):
     )
 
 
-encoder = WhisperModel.from_pretrained(NAME).eval().encoder
-write_fixture("whisper-tiny", encoder)
-
-state = {}
-for name, array in seeded.tensors(FOLDER / "whisper.layout.json").items():
-    state[name.removeprefix("model.encoder.")] = torch.from_numpy(array)
-encoder.load_state_dict(state)
-write_fixture("whisper", encoder)
+write_fixture("whisper", seeded.tensors(FOLDER / "whisper.layout.json"))
+write_fixture("whisper-tiny", load_file(hf_hub_download(NAME, "model.safetensors")))

@@ -1,7 +1,8 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper
+from support.models import write_graph_model
 
 import harken
 from harken.convert.quantise import CheckResult, psds_check, quantise_checked, steadiness_check
@@ -21,7 +22,7 @@ DESCRIPTION = Description(
 def graph(tmp_path):
     """Eight linear layers on frames of eight samples."""
     rng = np.random.default_rng(0)
-    constants = {"shape": np.array([1, -1, WIDTH]), "time": np.array([1])}
+    constants = {"shape": np.array([1, -1, WIDTH])}
     nodes = [helper.make_node("Reshape", ["waveform", "shape"], ["x0"])]
     for layer in range(8):
         rotation, _ = np.linalg.qr(rng.normal(size=(WIDTH, WIDTH)))
@@ -29,22 +30,7 @@ def graph(tmp_path):
         inputs = [f"x{layer}", f"w{layer}"]
         nodes.append(helper.make_node("MatMul", inputs, [f"x{layer + 1}"], name=f"layer{layer}"))
     nodes.append(helper.make_node("Sigmoid", ["x8"], ["frame_scores"]))
-    nodes.append(
-        helper.make_node("ReduceMax", ["frame_scores", "time"], ["clip_scores"], keepdims=0)
-    )
-    shapes = {"waveform": [1, 8000], "frame_scores": [1, 1000, WIDTH], "clip_scores": [1, WIDTH]}
-    waveform, *outputs = (
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
-        for name, shape in shapes.items()
-    )
-    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    model = helper.make_model(
-        helper.make_graph(nodes, "layers", [waveform], outputs, tensors),
-        opset_imports=[helper.make_opsetid("", 20)],
-        ir_version=10,
-    )
-    onnx.save(model, tmp_path / "model.onnx")
-    return tmp_path / "model.onnx"
+    return write_graph_model(tmp_path, DESCRIPTION, nodes, constants) / "model.onnx"
 
 
 def layers_in_int8(graph):

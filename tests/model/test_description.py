@@ -53,7 +53,7 @@ def test_a_graph_with_an_unknown_encoder_runs_on_onnx(tmp_path, cli):
     edit(tmp_path, architecture={"encoder": {"kind": "later"}, "network": {"system": "later"}})
     assert harken.load(tmp_path).detect(harken.EXAMPLE)
     assert "an ONNX graph" in cli("info", tmp_path).out
-    with pytest.raises(ModelError, match="runs on ONNX only: encoder.kind: 'later' is none of"):
+    with pytest.raises(ModelError, match=r"runs on ONNX only: encoder\.kind: 'later' is none of"):
         read_description(tmp_path).read_architecture(tmp_path)
 
 

@@ -1,4 +1,7 @@
-"""What a release has saved goes on opening. Never rewrite these files: add a folder for each new format."""
+"""What a release has saved goes on opening.
+
+Never rewrite these files. Add a folder for each new format.
+"""
 
 import numpy as np
 import pytest
@@ -7,26 +10,38 @@ from support.places import ROOT
 
 import harken
 from harken.convert.pretrained import find_pretrained
+from harken.model.weights import load_strictly
+from harken.networks.encoders import build_encoder
 from harken.training.recipe.files import read_recipe
 
-FORMAT_1 = ROOT / "tests/stored/format-1"
+pytestmark = pytest.mark.slow
+
+STORED = ROOT / "tests/stored"
 
 
 @pytest.mark.parametrize(
-    ("name", "engine"), [("mat-sed", "torch"), ("crnn", "torch"), ("ensemble", "onnx")]
+    ("folder", "name", "engine"),
+    [
+        ("format-1", "mat-sed", "torch"),
+        ("format-1", "crnn", "torch"),
+        ("format-1", "ensemble", "onnx"),
+        ("format-2", "mat-sed", "torch"),
+        ("format-2", "mat-sed", "onnx"),
+    ],
 )
-def test_models(name, engine):
-    scores = harken.load(FORMAT_1 / name, engine=engine).score(seeded.waveform(16_000, 3.0), 16_000)
-    np.testing.assert_allclose(scores.values, np.load(FORMAT_1 / "scores.npz")[name], atol=1e-4)
+def test_models(folder, name, engine):
+    detector = harken.load(STORED / folder / name, engine=engine)
+    scores = detector.score(seeded.waveform(16_000, 3.0), 16_000)
+    expected = np.load(STORED / folder / "scores.npz")[name]
+    np.testing.assert_allclose(scores.values, expected, atol=1e-4)
 
 
 def test_encoders():
-    assert find_pretrained(str(FORMAT_1 / "encoder")).settings.taps == (1, 2)
+    pretrained = find_pretrained(str(STORED / "format-1/encoder"))
+    assert pretrained.settings.taps == (1, 2)
+    load_strictly(build_encoder(pretrained.settings), pretrained.weights, "stored")
 
 
 def test_recipes():
-    assert [stage.steps for stage in read_recipe(FORMAT_1 / "recipe.toml").stages] == [
-        5910,
-        5910,
-        11_820,
-    ]
+    stages = read_recipe(STORED / "format-1/recipe.toml").stages
+    assert [stage.steps for stage in stages] == [5910, 5910, 11_820]

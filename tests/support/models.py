@@ -1,4 +1,4 @@
-"""A model whose scores are known, and that needs no torch."""
+"""Models whose scores are known, and that need no torch."""
 
 import numpy as np
 import onnx
@@ -8,17 +8,21 @@ from harken.model.description import Description
 from harken.model.timing import Timing
 from harken.postprocess.settings import Postprocessing, Rule
 
+# Frames of 20 ms in windows of 10 s.
+_TIMING = Timing(sample_rate=16_000, window=160_000, frame=320, overlap=16_000)
+
 
 def write_energy_model(folder, classes=("loud",), timing=None):
-    """A model whose score for every class is the frame's root mean square: 20 ms frames in 10 s windows."""
-    timing = timing or Timing(sample_rate=16_000, window=160_000, frame=320, overlap=16_000)
+    """A model whose score for every class is the frame's root mean square."""
+    timing = timing or _TIMING
     constants = {
-        "shape": [1, timing.frames, timing.frame],
-        "last": [2],
-        "time": [1],
-        "tiles": [1, 1, len(classes)],
+        "zero": np.int64([0]),
+        "end": np.int64([timing.frames * timing.frame]),
+        "time": np.int64([1]),
+        "shape": np.int64([1, timing.frames, timing.frame]),
+        "last": np.int64([2]),
+        "tiles": np.int64([1, 1, len(classes)]),
     }
-    constants |= {"zero": [0], "end": [timing.frames * timing.frame]}
     nodes = [
         helper.make_node("Slice", ["waveform", "zero", "end", "time"], ["whole_frames"]),
         helper.make_node("Reshape", ["whole_frames", "shape"], ["framed"]),
@@ -26,26 +30,36 @@ def write_energy_model(folder, classes=("loud",), timing=None):
         helper.make_node("ReduceMean", ["squared", "last"], ["power"]),
         helper.make_node("Sqrt", ["power"], ["level"]),
         helper.make_node("Tile", ["level", "tiles"], ["frame_scores"]),
-        helper.make_node("ReduceMax", ["frame_scores", "time"], ["clip_scores"], keepdims=0),
     ]
-    graph = helper.make_graph(
-        nodes,
-        "energy",
-        [helper.make_tensor_value_info("waveform", TensorProto.FLOAT, [1, timing.window])],
-        [
-            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
-            for name in ("frame_scores", "clip_scores")
-        ],
-        [
-            numpy_helper.from_array(np.array(value, np.int64), name)
-            for name, value in constants.items()
-        ],
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
-    onnx.save(model, folder / "model.onnx")
     postprocessing = Postprocessing(default=Rule(method="none", length=0.1, threshold=0.05))
-    Description(classes=classes, timing=timing, postprocessing=postprocessing).write(
-        folder / "model.json"
+    description = Description(classes=classes, timing=timing, postprocessing=postprocessing)
+    return write_graph_model(folder, description, nodes, constants)
+
+
+def write_graph_model(folder, description, nodes, constants):
+    """The nodes lead from `waveform` to `frame_scores`. A clip scores as its best frame."""
+    timing = description.timing
+    num_classes = len(description.classes)
+    constants = constants | {"frame_axis": np.int64([1])}
+    best = helper.make_node(
+        "ReduceMax", ["frame_scores", "frame_axis"], ["clip_scores"], keepdims=0
     )
+    graph = helper.make_graph(
+        [*nodes, best],
+        "model",
+        [_floats("waveform", 1, timing.window)],
+        [
+            _floats("frame_scores", 1, timing.frames, num_classes),
+            _floats("clip_scores", 1, num_classes),
+        ],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, folder / "model.onnx")
+    description.write(folder / "model.json")
     return folder
+
+
+def _floats(name, *shape):
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)

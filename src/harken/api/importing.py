@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, get_args
 
-from harken.api.arguments import Location
 from harken.convert.options import ImportOptions
 from harken.errors import UsageError
+from harken.files import Location
 from harken.model.registry import CheckpointKind
 
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from harken.api.arguments import Location
 from harken.errors import ModelError, suggestion
+from harken.files import Location
 from harken.model.folder import DESCRIPTION_FILE
 from harken.model.registry import NAMED_MODELS, RELEASES, named_folder
 

@@ -90,18 +90,19 @@ def quantise_checked(
     description: Description,
     precision: Precision,
     check: QuantisationCheck,
-    probe: Audio,
+    probe: Samples | Path,
     threads: int | None = None,
 ) -> Description:
     """Replace a float32 graph by the first attempt that passes, and describe the outcome.
 
-    `probe` is typical audio, on which the layers are ranked.
+    `probe` is typical audio, as a file or at the model's rate. The layers are ranked on its start.
     """
     if precision == "float32":
         return description
     test = check(Detector.of(OnnxEngine(graph, threads), description))
     timing = description.timing
-    window = next(cut_windows(stream(probe, timing.sample_rate), timing)).samples
+    blocks = stream(probe, timing.sample_rate) if isinstance(probe, Path) else iter([probe])
+    window = next(cut_windows(blocks, timing)).samples
     attempt = graph.with_name("int8.onnx")
     changes: dict[str, Any] = {}
     finding = "it has no linear layer"
@@ -197,7 +198,3 @@ def _add_crest_factor(graph: onnx.GraphProto, name: str) -> str:
     graph.node.append(helper.make_node("Div", [peak, mean], [crest]))
     graph.output.append(helper.make_tensor_value_info(crest, onnx.TensorProto.FLOAT, []))
     return crest
-
-
-psds_trial = psds_check  # SHIM
-steadiness_trial = steadiness_check  # SHIM

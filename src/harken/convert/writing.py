@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from harken.audio import Audio
+from harken.audio import Samples
 from harken.convert.export import export_graph
 from harken.convert.quantise import QuantisationCheck, quantise_checked
 from harken.detection.detector import Detector
@@ -32,13 +32,14 @@ def write_model(
     description: Description,
     precision: Precision,
     check: QuantisationCheck,
-    probe: Audio,
+    probe: Samples | Path,
     finish: Callable[[Detector], Description] | None = None,
     overwrite: bool = False,
 ) -> Description:
-    """Export a network and store it, in int8 as far as `check` allows. `probe` is typical audio.
+    """Export a network and store it, in int8 as far as `check` allows.
 
-    `finish` is given the model as users will run it, and returns the description to store.
+    `probe` is typical audio, as a file or at the model's rate. `finish` is given the model as users
+    will run it, and returns the description to store.
     """
     threads = torch.get_num_threads()
     with writing_model(folder, overwrite) as draft:

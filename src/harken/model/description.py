@@ -91,14 +91,6 @@ class Description(Stored):
         provenance = self.provenance | {"tuning": tuning.summary()}
         return self.model_copy(update={"postprocessing": postprocessing, "provenance": provenance})
 
-    @property
-    def encoder(self) -> EncoderSettings | None:  # SHIM
-        return self.read_architecture("").encoder if self.architecture else None
-
-    @property
-    def network(self) -> AnySettings | None:  # SHIM
-        return self.read_architecture("").network if self.architecture else None
-
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, contents: Any) -> Any:

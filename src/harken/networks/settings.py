@@ -164,7 +164,7 @@ class NetworkSettings(Settings):
 
     def check_encoder(self, encoder: EncoderSettings | None) -> None:
         """Raise `ValueError` if the encoder cannot serve this network."""
-        if encoder is None or isinstance(encoder, str):  # SHIM
+        if encoder is None:
             return
         longest = encoder.family.longest_window
         if self.window > longest:
@@ -215,17 +215,12 @@ class MatSedSettings(NetworkSettings):
         super().check_encoder(encoder)
         if encoder is None:
             raise ValueError("MAT-SED needs an encoder")
-        if isinstance(encoder, str):  # SHIM
-            return
         stride = encoder.stride
         if stride % self.spectra_per_frame and self.spectra_per_frame % stride:
             raise ValueError(
                 f"a frame of {self.frame} s is no multiple or fraction of "
                 f"{encoder.kind}'s {stride * MEL_HOP:g} s step"
             )
-
-    def fewest_starts(self, kind: str) -> tuple[int, ...]:  # SHIM
-        return self.fast_starts(EncoderSettings.model_construct(kind=kind))
 
     def fast_starts(self, encoder: EncoderSettings) -> tuple[int, ...]:
         """The first frames of just enough local windows to leave no gap before the last one.
@@ -349,7 +344,3 @@ class Architecture(Settings):
 
 def sample_rate(encoder: EncoderSettings | None) -> int:
     return encoder.family.sample_rate if encoder else _SAMPLE_RATE_WITHOUT_ENCODER
-
-
-SPECTRA_PER_COLUMN = {kind: family.stride for kind, family in FAMILIES.items()}  # SHIM
-LONGEST_WINDOWS = {kind: family.longest_window for kind, family in FAMILIES.items()}  # SHIM

@@ -10,7 +10,7 @@ from harken.networks.encoders.base import Encoder
 from harken.networks.layers.features import standardise
 from harken.networks.mat_sed import MatSed
 from harken.networks.trainable import Trainable
-from harken.training.data.batches import Batch
+from harken.training.data.batches import Batch, Targets
 
 # The share of frames in which a class is active: a guess for when no frame is labelled, and limits.
 _USUAL_SHARE = 0.05
@@ -29,7 +29,7 @@ def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
         _equalise_taps(network, batches)
     elif network.encoder and isinstance(network.encoder.norm, nn.LayerNorm):
         _equalise_last_layer(network.encoder, batches)
-    network.detection_head.bias.fill_(_active_share(batches).logit().item())
+    network.detection_head.bias.fill_(_sounding_share(batches).logit().item())
 
 
 def _equalise_taps(network: MatSed, batches: Sequence[Batch]) -> None:
@@ -57,9 +57,7 @@ def _equalise(norm: nn.Module, standardised: Tensor) -> None:
     norm.bias.copy_(-mean * norm.weight)
 
 
-def _active_share(batches: Sequence[Batch]) -> Tensor:
-    targets = [batch.targets for batch in batches]
-    shares = torch.cat([each.frames.mean(dim=1)[each.frames_known] for each in targets])
-    if not len(shares):
-        return torch.tensor(_USUAL_SHARE)
-    return shares.mean().clamp(_LEAST_SHARE, _MOST_SHARE)
+def _sounding_share(batches: Sequence[Batch]) -> Tensor:
+    fields = zip(*(batch.targets for batch in batches), strict=True)
+    share = Targets(*map(torch.cat, fields)).sounding_share()
+    return torch.tensor(_USUAL_SHARE if share is None else share).clamp(_LEAST_SHARE, _MOST_SHARE)

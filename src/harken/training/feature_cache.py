@@ -71,7 +71,6 @@ class FeatureCache:
         use_bfloat16: bool,
         use_int8: bool,
     ) -> None:
-        backbone = getattr(backbone, "backbone", backbone)  # SHIM
         self.backbone = backbone
         self._folder = folder
         self._device = next(backbone.encoder.parameters()).device

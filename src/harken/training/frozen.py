@@ -63,17 +63,6 @@ class CachedHead(MatSedHead):
         return Prediction(frames, clip, self.tagging_head(summary))
 
 
-class CachedMatSed(CachedHead, MatSed):  # SHIM
-    def __init__(self, network, cache):
-        MatSedHead.__init__(self, network.settings, time_axis=1, steps_per_frame=1)
-        for name, module in network.named_children():
-            self.add_module(name, module)
-        self.cache = cache
-
-    def prepare(self, rows, jitter=False):
-        return self.prepare_audio(rows) if rows.ndim == 2 else self.cache.unpack(rows)
-
-
 def encoded_streams(
     recipe: Recipe, stage: Stage, streams: Mapping[Stream, Source], cache: FeatureCache
 ) -> dict[Stream, Source]:
