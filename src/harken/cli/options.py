@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 from cyclopts import Parameter
 
@@ -12,8 +12,6 @@ from harken.model.folder import read_description
 from harken.settings import Options
 
 Chosen = TypeVar("Chosen", bound=Options)
-
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 # Turns each field of an `Options` class into a flag.
 FLAGS = Parameter(name="*", consume_multiple=True)

@@ -33,12 +33,10 @@ class LabelOptions(Options):
     """Whose annotation to take, where a Label Studio task has several."""
 
     marked: Marked | None = None
-    """How much of each recording was checked: all of it, up to the last mark of each class, or
-    only the marks. The rest is unknown, and not absent."""
+    """How much of each recording was checked. The rest counts as unknown, and not as absent."""
 
     confidences: Literal["soft", "ignore"] | None = None
-    """What a table's confidences are: soft labels, or scores to ignore, as those of detections
-    that somebody has checked and kept."""
+    """Whether a table's confidences are soft labels, or the scores of checked detections."""
 
 
 class DetectionOptions(LabelOptions):
