@@ -4,7 +4,9 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from harken.detection.options import AudioOptions
 from harken.errors import LabelError, some_of
+from harken.search.unmarked import find_unmarked
 from harken.training.data.audio_cache import Decoded
 from harken.training.data.partial import known_stretches
 from harken.training.data.teacher import Teacher
@@ -33,6 +35,17 @@ def within_audio(name: str, recordings: Sequence[Decoded], rate: int) -> list[De
     if late:
         log.warning("%s, and are not used", finding)
     return kept
+
+
+def check_fully_marked(name: str, recordings: Sequence[Decoded], options: AudioOptions) -> None:
+    """Labels that were taken for complete must not have left most of their sounds unmarked."""
+    labelled = [decoded.recording for decoded in recordings]
+    if unmarked := find_unmarked(labelled, options.channel, options.salvage):
+        raise LabelError(
+            f"{name}: {unmarked[0]}. Training would take them for other sounds. "
+            "Pass `marked=until-last` if each class is marked up to its last mark, "
+            "`marked=only` if the marks are just examples, or `marked=all` if none is missing"
+        )
 
 
 def check_teacher_hears(teacher: Teacher, recordings: Sequence[Decoded]) -> None:

@@ -61,6 +61,9 @@ def prepare_sets(
     teacher: Teacher | None = None,
 ) -> Sets:
     decoded = [_decode(each, cache) for each in listed]
+    for each in decoded:
+        if each.role in ("strong", "validation") and recipe.data.marked is None:
+            checks.check_fully_marked(each.listed.name, each.recordings, recipe.data)
     learning = [each for each in decoded if each.role not in SCORED_ROLES]
     validation = [each for each in decoded if each.role == "validation"]
     test = [each for each in decoded if each.role == "test"]
