@@ -71,7 +71,7 @@ def finish(
         check = psds_check(validator.psds1, check)
     elif not sets.test:
         print(_NOT_VALIDATED, file=report)
-    probe = sets.training_recordings[0].recording.path
+    probe = max(samples, key=len)
     write_model(output, network, description, precision, check, probe, validator.tuned, overwrite)
     return report.getvalue()
 

@@ -21,6 +21,7 @@ from harken.networks.building import build_trainable
 from harken.networks.settings import EncoderSettings
 from harken.networks.trainable import Trainable
 from harken.outputs import locked
+from harken.postprocess.settings import Rule
 from harken.training.adapt import adapt_network, adapt_steps
 from harken.training.checkpoint import Checkpoint
 from harken.training.data.audio_cache import AudioCache
@@ -28,7 +29,6 @@ from harken.training.data.batches import shares_for
 from harken.training.data.manifest import list_sets
 from harken.training.data.partial import known_stretches
 from harken.training.data.prepare import Sets, prepare_sets
-from harken.training.data.survey import survey
 from harken.training.data.teacher import Teacher
 from harken.training.finish import finish
 from harken.training.launch import seed_torch
@@ -36,6 +36,7 @@ from harken.training.recipe.data import Stream
 from harken.training.recipe.files import without_paths
 from harken.training.recipe.settings import Recipe
 from harken.training.record import RECORD_FOLDER, RunRecord
+from harken.training.survey import survey
 from harken.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -168,6 +169,9 @@ def _describe(
     events = (event for recording in recordings for event in recording.events or ())
     bands = usual_bands(events, sets.classes)
     postprocessing = recipe.postprocessing
+    if not sets.validation and any(recording.checked is not None for recording in recordings):
+        default = _with_least_peak(postprocessing.default, recipe.tuning.least_peak)
+        postprocessing = postprocessing.model_copy(update={"default": default})
     if teacher:
         taught = [label for label in teacher.classes if label in sets.classes]
         inherited = teacher.description.bands
@@ -184,6 +188,13 @@ def _describe(
         postprocessing=postprocessing.for_classes(sets.classes),
         bands=bands,
     )
+
+
+def _with_least_peak(rule: Rule, peak: float) -> Rule:
+    """A median filter's events with their ends as they are, but only those that reach a peak."""
+    if rule.method != "median" or peak <= rule.threshold:
+        return rule
+    return Rule(method="hysteresis", length=rule.length, low=rule.threshold, threshold=peak)
 
 
 def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.audio import write_audio
@@ -5,7 +7,8 @@ from support.training import RATE, TIMING, prepared, scene, write_labelled
 
 from harken.errors import LabelError, UsageError
 from harken.events import Event
-from harken.training.data.survey import near_duplicates, survey
+from harken.labels.checked_set import CheckedSet, Mark
+from harken.training.survey import near_duplicates, survey
 
 
 def names(recordings):
@@ -108,6 +111,45 @@ def test_a_few_marks_are_all_trained_on_and_the_rest_is_unlabelled(tmp_path):
     (rest,) = found.training["unlabelled"]
     assert (len(marked.recording.events), rest.recording.events) == (5, None)
     assert found.validation == []
+
+
+def test_many_unmarked_sounds_stop_a_run_that_does_not_say_how_far_it_is_marked(tmp_path):
+    samples, events = scene(np.random.default_rng(0), 120)
+    write_labelled(tmp_path / "set/long.wav", samples, events[:6])
+    with pytest.raises(LabelError, match=r"are not marked.*`marked=until-last`"):
+        prepared(tmp_path, labelled=tmp_path / "set")
+    assert prepared(tmp_path, labelled=tmp_path / "set", marked="all").classes == ("high", "low")
+
+
+def test_marks_alone_get_a_background_that_leaves_out_the_unmarked_sounds(tmp_path):
+    samples, events = scene(np.random.default_rng(0), 60)
+    high = [event for event in events if event.label == "high"]
+    write_labelled(tmp_path / "set/long.wav", samples, high[:5])
+    (decoded,) = prepared(tmp_path, labelled=tmp_path / "set", marked="only").training["strong"]
+    spans = decoded.recording.checked
+    assert sum(span.end - span.start for span in spans) > 20
+    for event in high:
+        middle = (event.onset + event.offset) / 2
+        assert not [span for span in spans if span.start < middle < span.end]
+
+
+def test_a_reviewed_set_needs_no_options(tmp_path):
+    samples, events = scene(np.random.default_rng(0), 40)
+    path = tmp_path / "audio/long.wav"
+    write_audio(path, samples, RATE)
+    with CheckedSet.open(tmp_path / "checked") as reviewed:
+        for event in events[:8]:
+            candidate = replace(event, label="high", confidence=0.45)
+            decision = "accepted" if event.label == "high" else "rejected"
+            reviewed.add(Mark(path, candidate, decision, candidate))
+    found = prepared(tmp_path, labelled=tmp_path / "checked")
+    (decoded,) = found.training["strong"]
+    assert found.classes == ("high",)
+    assert {event.confidence for event in decoded.recording.events} == {1}
+    rejected = [event.onset for event in events[:8] if event.label == "low"]
+    assert [span.start for span in decoded.recording.checked[: len(rejected)]] == pytest.approx(
+        rejected
+    )
 
 
 def test_a_partly_labelled_validation_set_is_scored_near_its_marks(sets, tmp_path):

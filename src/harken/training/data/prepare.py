@@ -10,6 +10,7 @@ from harken.errors import LabelError, RecipeError, some_of, suggestion
 from harken.model.timing import Timing
 from harken.training.data import checks
 from harken.training.data.audio_cache import AudioCache, Decoded
+from harken.training.data.background import with_background
 from harken.training.data.crops import Crops, InTurn, Source
 from harken.training.data.hold_out import Split, split, split_clips
 from harken.training.data.leaks import copies_of
@@ -78,6 +79,8 @@ def prepare_sets(
     learning, held_out = _hold_out(learning, shares, timing.sample_rate, teacher)
 
     training = _by_role(learning, recipe)
+    if "strong" in training and not teacher:
+        training["strong"] = with_background(training["strong"], timing.sample_rate, recipe.data)
     mixer = SceneMixer(training.get("clips", ()), timing, recipe.scenes)
     classes = _model_classes(training, mixer, recipe, teacher)
 

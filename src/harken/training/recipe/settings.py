@@ -14,7 +14,7 @@ from pydantic import (
 
 from harken.networks.settings import MatSedSettings, TrainableSettings
 from harken.postprocess.settings import METHODS, Method, Postprocessing
-from harken.settings import Settings
+from harken.settings import Fraction, Settings
 from harken.training.recipe.augmentation import Augmentation
 from harken.training.recipe.data import Data, TargetSettings
 from harken.training.recipe.scenes import Scenes
@@ -54,6 +54,10 @@ class TuningSettings(Settings):
 
     collar: PositiveFloat | None = None
     """Event F1's tolerance in seconds. Left out, it follows from the events' lengths."""
+
+    least_peak: Fraction = 0.0
+    """With too few marks to tune on: the score that an event must reach somewhere, if above the
+    default rule's threshold."""
 
 
 class Recipe(Settings):
