@@ -39,14 +39,14 @@ def describe(frames: Frames, spans: Floats, groups: range, usual_length: float) 
 
 def _parts(frames: Frames, spans: Floats, groups: range, usual_length: float) -> dict[str, Floats]:
     # The small numbers below are what noise alone gives. They keep it from being scaled up.
-    cells = frames.levels(cell_edges(spans, _CELL_EDGES), groups, merged=2)
+    cells = frames.cells(cell_edges(spans, _CELL_EDGES), groups)
     sound = above_noise(cells)  # (spans, cells, pairs of bands)
-    spectrum = frames.levels(spans, groups)[:, 0]  # (spans, bands)
+    spectrum = frames.levels(spans, groups)  # (spans, bands)
     texture = frames.textures(spans, groups)  # (spans, groups, directions)
 
     reach = CONTEXT_LENGTHS * usual_length
     context = centres(spans)[:, None] + np.array([-reach, reach])
-    context_spectrum = frames.levels(context, groups)[:, 0]
+    context_spectrum = frames.levels(context, groups)
     context_texture = frames.textures(context, groups)
 
     inside = cells[:, _INSIDE].mean(axis=1)

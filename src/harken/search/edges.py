@@ -1,6 +1,5 @@
 """Moving a span's onset and offset to where the sound looks as it does at the marks' edges."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,55 +8,48 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from harken.events import Floats
 from harken.search.frames import Frames, above_noise, unit
-from harken.search.patterns import Pattern
 from harken.search.spans import lengths
 
-# An edge is seen through this many cells on each side, and moves by at most so many.
-_SIDE = 6
-_MOST_STEPS = 8
 _CELLS_PER_LENGTH = 24
-# What the longest move costs in correlation, so that an edge that is not plain stays.
+# An edge is seen through this many cells on each side, and moves by up to so many.
+_SIDE = 6
+_FURTHEST = 8
+_MOVES = np.arange(-_FURTHEST, _FURTHEST + 1)
+# What the longest move costs in correlation, where the marks' edges agree.
 _MOVE_COST = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class EdgeTemplates:
-    onset: Floats  # (cells * pairs of bands,)
-    offset: Floats
+    templates: Floats  # (onset and offset, features)
+    costs: Floats  # (onset and offset, moves)
 
     @classmethod
-    def fit(cls, patches: Sequence[Floats]) -> Self:
-        """From the `edge_patches` of marks."""
-        onset, offset = np.concatenate(patches).mean(axis=0)
-        return cls(unit(onset), unit(offset))
+    def fit(cls, patches: Floats) -> Self:
+        """From the marks' `edge_patches`."""
+        marked = patches[:, :, _FURTHEST]  # (marks, onset and offset, features)
+        total = marked.sum(axis=0)
+        # If the other marks would move a mark's edge far, the class has no plain edge to go by.
+        variances = np.zeros(2)
+        if len(marked) > 1:
+            fits = np.einsum("semf,sef->sem", patches, total - marked)
+            variances = np.mean(_MOVES[fits.argmax(axis=2)] ** 2, axis=0)
+        costs = _MOVE_COST * np.outer(1 + variances, (_MOVES / _FURTHEST) ** 2)
+        return cls(unit(total), costs)
 
-    def refine(self, frames: Frames, spans: Floats, pattern: Pattern) -> Floats:
-        cell = _cell(spans, pattern)
-        steps = np.arange(-_MOST_STEPS, _MOST_STEPS + 1)
-        costs = _MOVE_COST * (steps / _MOST_STEPS) ** 2
-        moved = spans.copy()
-        for side, template in enumerate((self.onset, self.offset)):
-            patches = _patches(frames, spans[:, side], cell, pattern, _MOST_STEPS)
-            moved[:, side] += steps[np.argmax(patches @ template - costs, axis=1)] * cell
-        return moved
-
-
-def edge_patches(frames: Frames, spans: Floats, pattern: Pattern) -> Floats:
-    """(spans, 2, cells * pairs of bands): the sound around each onset and offset."""
-    cell = _cell(spans, pattern)
-    sides = [_patches(frames, spans[:, side], cell, pattern, 0) for side in range(2)]
-    return np.concatenate(sides, axis=1)
+    def refine(self, frames: Frames, spans: Floats, groups: range) -> Floats:
+        fits = np.einsum("semf,ef->sem", edge_patches(frames, spans, groups), self.templates)
+        moves = _MOVES[np.argmax(fits - self.costs, axis=2)]
+        return spans + moves * lengths(spans)[:, None] / _CELLS_PER_LENGTH
 
 
-def _cell(spans: Floats, pattern: Pattern) -> Floats:
-    return lengths(spans) / _CELLS_PER_LENGTH
-
-
-def _patches(frames: Frames, places: Floats, cell: Floats, pattern: Pattern, steps: int) -> Floats:
-    """(places, moves, cells * pairs of bands), for each move of up to `steps` cells."""
-    reach = _SIDE + steps
-    edges = places[:, None] + cell[:, None] * np.arange(-reach, reach + 1)
-    sound = above_noise(frames.levels(edges, pattern.groups, merged=2))
-    patches = sliding_window_view(sound, 2 * _SIDE, axis=1)  # (places, moves, pairs, cells)
-    changes = patches - patches.mean(axis=3, keepdims=True)
-    return unit(changes.reshape(*changes.shape[:2], sound.shape[2] * 2 * _SIDE), 0.5)
+def edge_patches(frames: Frames, spans: Floats, groups: range) -> Floats:
+    """(spans, onset and offset, moves, features): how the sound changes around each moved edge."""
+    cells = np.repeat(lengths(spans) / _CELLS_PER_LENGTH, 2)[:, None]
+    reach = _SIDE + _FURTHEST
+    edges = spans.reshape(-1, 1) + cells * np.arange(-reach, reach + 1)
+    sound = above_noise(frames.cells(edges, groups))
+    windows = sliding_window_view(sound, 2 * _SIDE, axis=1)  # (edges, moves, pairs of bands, cells)
+    changes = np.ascontiguousarray(windows.swapaxes(2, 3))
+    changes -= changes.mean(axis=2, keepdims=True)
+    return unit(changes.reshape(len(spans), 2, len(_MOVES), -1), 0.5)

@@ -1,6 +1,7 @@
 """Learning from a few marks, and finding their like in a stream."""
 
 import hashlib
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from harken.events import Event, Floats, Integers
 from harken.labels.sets import Recording
 from harken.parallel import in_order
 from harken.search import scoring
-from harken.search.classifier import Classifier
+from harken.search.classifier import Classifier, Examples
 from harken.search.edges import EdgeTemplates
 from harken.search.examples import Mark, marks_by_class, rejections
 from harken.search.frames import Frames
@@ -29,8 +30,10 @@ from harken.search.patterns import Pattern
 from harken.search.spans import centres, intersections, lengths, spans_of, strongest_apart
 from harken.search.spectra import Chunk, FrontEnd, read_chunks
 
+log = logging.getLogger(__name__)
+
 # How much a span's neighbours count, if every mark has another in its bout.
-_BOUT_WEIGHT = 0.6
+_BOUT_WEIGHT = 0.5
 # A span is a sound that is already known if they share this much of the shorter one.
 _KNOWN_SHARE = 0.5
 # At most this many spans of a class reach over the border of a chunk.
@@ -110,7 +113,7 @@ class Finder:
         models = []
         for front_end, extents in choose_front_ends(marks, options).items():
             for own in gather(recordings, marks, front_end, extents, options):
-                classifier = Classifier.fit(own.examples)
+                classifier = Classifier.fit(_credible(own.examples, own.pattern.label))
                 bout_weight = _BOUT_WEIGHT * _share_in_bouts(marks[own.pattern.label])
                 models.append(Model(front_end, own.pattern, own.edges, classifier, bout_weight))
         models.sort(key=lambda model: model.label)
@@ -189,6 +192,18 @@ class Finder:
         return [replace(found, scores=_in_company(found, best)) for found in best]
 
 
+def _credible(examples: Examples, label: str) -> Examples:
+    """Somebody who marks a few clear sounds here and there has not checked what lies between."""
+    if not examples.contradict_marks():
+        return examples
+    log.info(
+        "Many sounds just like the marks of %r lie unmarked among them, so that audio is taken "
+        "as unchecked",
+        label,
+    )
+    return examples.unchecked()
+
+
 def _best_spans(model: Model, frames: Frames) -> Found:
     """The best proposal at each place."""
     spans, _ = model.pattern.propose(frames)
@@ -216,7 +231,7 @@ def _with_fitted_edges(found: Found, frames: Frames) -> Found:
     model = found.model
     spans = found.spans
     if len(spans):
-        spans = np.clip(model.edges.refine(frames, spans, model.pattern), 0, frames.count)
+        spans = np.clip(model.edges.refine(frames, spans, model.pattern.groups), 0, frames.count)
         borders = (spans[:-1, 1] + spans[1:, 0]) / 2
         spans[:-1, 1] = np.minimum(spans[:-1, 1], borders)
         spans[1:, 0] = np.maximum(spans[1:, 0], borders)

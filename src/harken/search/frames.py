@@ -37,6 +37,7 @@ class Frames:
         ratios = (smooth + chunk.powers) / (2 * _background(smooth, block))
         levels = np.log(np.maximum(ratios, 1))  # (frames, bands)
         self._level_sums, self._texture_sums = _running_sums(levels)
+        self._pair_sums = (self._level_sums[:, ::2] + self._level_sums[:, 1::2]) / 2
         self._grids: dict[float, Floats] = {}
 
     def to_seconds(self, positions: Floats) -> Floats:
@@ -45,27 +46,32 @@ class Frames:
     def to_positions(self, seconds: Floats) -> Floats:
         return (seconds - self.chunk.start) / self.chunk.front_end.frame_seconds
 
-    def levels(self, edges: Floats, groups: range, merged: int = 1) -> Floats:
-        """Map (spans, cells + 1) positions to (spans, cells, bands) of mean levels.
+    def levels(self, spans: Floats, groups: range) -> Floats:
+        """Map (spans, 2) positions to (spans, bands) of mean levels."""
+        return self._means(self._level_sums, spans, groups)[:, 0]
 
-        `merged` bands at a time are averaged into one.
-        """
-        first, stop = groups.start * GROUP_BANDS, groups.stop * GROUP_BANDS
-        return _cell_means(self._level_sums, np.ascontiguousarray(edges), first, stop, merged)
+    def cells(self, edges: Floats, groups: range) -> Floats:
+        """Map (spans, cells + 1) positions to (spans, cells, pairs of bands) of mean levels."""
+        return self._means(self._pair_sums, edges, groups)
 
     def textures(self, spans: Floats, groups: range) -> Floats:
         """Map (spans, 2) positions to (spans, groups, directions) of the level's mean change."""
-        first, stop = groups.start * DIRECTIONS, groups.stop * DIRECTIONS
-        means = _cell_means(self._texture_sums, np.ascontiguousarray(spans), first, stop, 1)
+        means = self._means(self._texture_sums, spans, groups)
         return means.reshape(len(spans), len(groups), DIRECTIONS)
 
     def grid(self, cell: float) -> Floats:
-        """(cells, pairs of bands) of what exceeds the noise, from two cells before the start."""
+        """(pairs of bands, cells) of what exceeds the noise, from two cells before the start."""
         if cell not in self._grids:
             edges = np.arange(-2 * cell, self.count + 3 * cell, cell)
-            levels = self.levels(edges[None], range(GROUPS), merged=2)[0]
-            self._grids[cell] = above_noise(levels)
+            levels = self.cells(edges[None], range(GROUPS))[0]
+            self._grids[cell] = np.ascontiguousarray(above_noise(levels).T)
         return self._grids[cell]
+
+    @staticmethod
+    def _means(sums: Floats, edges: Floats, groups: range) -> Floats:
+        width = sums.shape[1] // GROUPS
+        first = groups.start * width
+        return _cell_means(sums, np.ascontiguousarray(edges), first, first + len(groups) * width)
 
 
 def above_noise(levels: Floats) -> Floats:
@@ -131,11 +137,10 @@ def _running_sums(levels: Floats) -> tuple[Floats, Floats]:
 
 
 @compiled
-def _cell_means(sums: Floats, edges: Floats, first: int, stop: int, merged: int) -> Floats:
+def _cell_means(sums: Floats, edges: Floats, first: int, stop: int) -> Floats:
     """A cell has at least one frame. One that lies outside the chunk is zero."""
     frames = len(sums) - 1
-    columns = (stop - first) // merged
-    means = np.zeros((len(edges), edges.shape[1] - 1, columns), np.float32)
+    means = np.zeros((len(edges), edges.shape[1] - 1, stop - first), np.float32)
     for span in range(len(edges)):
         for cell in range(edges.shape[1] - 1):
             begin = round(edges[span, cell])
@@ -143,11 +148,10 @@ def _cell_means(sums: Floats, edges: Floats, first: int, stop: int, merged: int)
             begin = max(begin, 0)
             if end <= begin:
                 continue
-            scale = 1 / ((end - begin) * merged)
+            scale = 1 / (end - begin)
             upper = sums[end, first:stop]
             lower = sums[begin, first:stop]
-            for part in range(merged):
-                for column in range(columns):
-                    index = column * merged + part
-                    means[span, cell, column] += (upper[index] - lower[index]) * scale
+            mean = means[span, cell]
+            for column in range(len(mean)):
+                mean[column] = (upper[column] - lower[column]) * scale
     return means

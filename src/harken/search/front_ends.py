@@ -29,7 +29,7 @@ _SHORTEST_WINDOW = 64
 _LENGTH_SPREAD = 24
 _FREQUENCY_SPREAD = 6
 # Without bounds, the band reaches this far above the marks' sound, and this share of it down.
-_HEADROOM = 1.5
+_HEADROOM = 2
 _LOWEST_SHARE = 1 / 200
 # Bounds are widened by this share of their width on each side.
 _BOUNDS_PADDING = 0.15

@@ -1,65 +1,47 @@
-"""From a set to each class's pattern and its examples, reading only the audio around the marks."""
+"""From a set to each class's pattern and the examples that its classifier learns from."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from harken.detection.options import AudioOptions
-from harken.errors import LabelError
 from harken.events import Event, Floats
 from harken.labels.sets import Recording
 from harken.search.classifier import Examples
-from harken.search.description import CONTEXT_LENGTHS
 from harken.search.edges import EdgeTemplates, edge_patches
 from harken.search.examples import (
     Mark,
     checked_spans,
     marked_events,
-    read_stretch,
     rejections,
     spread,
 )
 from harken.search.frames import Frames
-from harken.search.front_ends import Extent, band_groups
-from harken.search.patterns import Pattern, coarse_shapes
-from harken.search.spans import best_overlap, centres, intersections, lengths, spans_of
-from harken.search.spectra import Chunk, FrontEnd, read_chunks
+from harken.search.front_ends import Extent
+from harken.search.patterns import Pattern
+from harken.search.spans import best_overlap, intersections, lengths, spans_of
+from harken.search.spectra import BANDS, FrontEnd
+from harken.search.stretches import Stretch, fit_patterns, read_around
 
 # The marks that are read, and as many rejections: in all, and at least for each class.
 _MOST_MARKS = 400
 _MARKS_PER_CLASS = 15
 # Checked spans that hold no mark are sampled at this many places for each class.
 _BACKGROUND_PLACES = 3
-# The frames that are read in all, unless the marks need more.
-_FRAMES_READ = 120_000
-_LEAST_REACH_FRAMES = 400
-_MOST_REACH_LENGTHS = 500
 
 # A proposal lies on a mark from the first overlap, and is something else below the second.
 _ON_MARK = 0.6
 _OFF_MARK = 0.25
+_ON_REFUSAL = 0.5
 # How many examples of each kind a class keeps.
 _MOST_MATCHES = 150
 _MOST_RIVAL_MARKS = 100
-_MOST_PROPOSALS = 180
-
-
-class Stretch(NamedTuple):
-    recording: Recording
-    chunk: Chunk
-
-    def holds(self, spans: Floats) -> Floats:
-        """Which of these spans, in seconds, have their middle in the chunk's core."""
-        middles = centres(spans)
-        return (self.chunk.core_start <= middles) & (middles < self.chunk.core_end)
-
-    def spans(self, marks: Sequence[Mark]) -> Floats:
-        """In seconds, those of the marks that lie here."""
-        spans = spans_of(mark.event for mark in marks if mark.recording is self.recording)
-        return spans[self.holds(spans)]
+_MOST_PROPOSALS = 160
+_MOST_ON_REFUSALS = 100
+_MOST_TRANSPOSED = 20
+# Another individual may call this many bands higher or lower.
+_TRANSPOSITION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,65 +73,17 @@ def gather(
         frames = Frames(stretch.chunk)
         for collector in collectors:
             collector.add(stretch, frames)
+        transposing = [each for each in collectors if len(stretch.spans(each.marks_to_transpose))]
+        for bands in (_TRANSPOSITION, -_TRANSPOSITION) if transposing else ():
+            frames = _transposed(stretch, bands)
+            for collector in transposing:
+                collector.add_transposed(stretch, frames)
     return [collector.finish() for collector in collectors]
 
 
-def read_around(
-    places: Sequence[Mark], front_end: FrontEnd, extents: Sequence[Extent], options: AudioOptions
-) -> list[Stretch]:
-    """The audio around these places: the fewer they are, the more of it."""
-    longest = max(extent.seconds for extent in extents)
-    reach = _FRAMES_READ / (2 * len(places)) * front_end.frame_seconds
-    reach = min(reach, _MOST_REACH_LENGTHS * longest)
-    reach = max(reach, least_reach(front_end, longest))
-
-    by_recording = defaultdict(list)
-    for place in places:
-        by_recording[id(place.recording)].append(place)
-    stretches = []
-    for own in by_recording.values():
-        recording = own[0].recording
-        for start, end in _merged(spans_of(place.event for place in own), reach):
-            blocks = read_stretch(recording.path, start, end, options).at(front_end.rate)
-            chunks = read_chunks(blocks, [front_end], start)
-            stretches += [Stretch(recording, chunk) for chunk in chunks]
-    return stretches
-
-
-def least_reach(front_end: FrontEnd, usual_seconds: float) -> float:
-    """The seconds on each side of a span that give its context and its background."""
-    return max(CONTEXT_LENGTHS * usual_seconds, _LEAST_REACH_FRAMES * front_end.frame_seconds)
-
-
-def fit_patterns(
-    stretches: Sequence[Stretch],
-    marks: Mapping[str, Sequence[Mark]],
-    front_end: FrontEnd,
-    extents: Sequence[Extent],
-) -> list[Pattern]:
-    groups = {extent.label: band_groups(front_end, extent) for extent in extents}
-    shapes = defaultdict(list)
-    for stretch in stretches:
-        here = {label: stretch.spans(marks[label]) for label in groups}
-        here = {label: spans for label, spans in here.items() if len(spans)}
-        if not here:
-            continue
-        frames = Frames(stretch.chunk)
-        for label, spans in here.items():
-            shapes[label].append(coarse_shapes(frames, frames.to_positions(spans), groups[label]))
-
-    patterns = []
-    for extent in extents:
-        label = extent.label
-        if not shapes[label]:
-            path = marks[label][0].recording.path
-            raise LabelError(f"{path}: the marks of {label!r} run far past the recording's end")
-        frame_counts = lengths(spans_of(mark.event for mark in marks[label]))
-        frame_counts /= front_end.frame_seconds
-        patterns.append(
-            Pattern.fit(label, extent.bounds, groups[label], frame_counts, shapes[label])
-        )
-    return patterns
+def _transposed(stretch: Stretch, bands: int) -> Frames:
+    sources = np.clip(np.arange(BANDS) - bands, 0, BANDS - 1)
+    return Frames(replace(stretch.chunk, powers=stretch.chunk.powers.take(sources, axis=1)))
 
 
 def _background_places(recordings: Sequence[Recording], label: str) -> list[Mark]:
@@ -160,17 +94,6 @@ def _background_places(recordings: Sequence[Recording], label: str) -> list[Mark
         if label not in recording.classes and (0, np.inf) in checked_spans(recording, label)
     ]
     return [Mark(recording, Event(label, 0, 1)) for recording in spread(empty, _BACKGROUND_PLACES)]
-
-
-def _merged(spans: Floats, reach: float) -> Iterator[tuple[float, float]]:
-    """The spans, each widened by `reach`, with those that then overlap as one."""
-    (start, end), *later = sorted(spans.tolist())
-    for onset, offset in later:
-        if onset - end > 2 * reach:
-            yield max(0, start - reach), end + reach
-            start = onset
-        end = max(end, offset)
-    yield max(0, start - reach), end + reach
 
 
 class _Sample:
@@ -215,48 +138,65 @@ class _Collector:
             if other is not pattern and pattern.shares_band_with(other)
         }
         self._marks = marks[pattern.label]
+        self.marks_to_transpose = spread(self._marks, _MOST_TRANSPOSED)
+        self._rejected = rejected[pattern.label]
         rival_marks = [mark for label in sorted(self._rivals) for mark in marks[label]]
-        self._refusals = [*rejected[pattern.label], *spread(rival_marks, _MOST_RIVAL_MARKS)]
+        self._refusals = [*self._rejected, *spread(rival_marks, _MOST_RIVAL_MARKS)]
 
         self._described_marks: list[Floats] = []
         self._described_refusals: list[Floats] = []
+        self._transposed: list[Floats] = []
         self._edge_patches: list[Floats] = []
         self._matches = _Sample(_MOST_MATCHES)
+        self._on_refusals = _Sample(_MOST_ON_REFUSALS)
         self._absent = _Sample(_MOST_PROPOSALS)
         self._unknown = _Sample(_MOST_PROPOSALS)
 
     def add(self, stretch: Stretch, frames: Frames) -> None:
         pattern = self._pattern
+        end = stretch.chunk.start + frames.count * stretch.chunk.front_end.frame_seconds
         events = [
             event
             for event in marked_events(stretch.recording)
-            if event.offset > stretch.chunk.start and event.onset < frames.to_seconds(frames.count)
+            if event.offset > stretch.chunk.start and event.onset < end
         ]
         own = spans_of(event for event in events if event.label == pattern.label)
         rivals = spans_of(event for event in events if event.label in self._rivals)
-
-        marks = frames.to_positions(stretch.spans(self._marks))
-        if len(marks):
-            self._described_marks.append(pattern.describe(frames, marks))
-            self._edge_patches.append(edge_patches(frames, marks, pattern))
-        refusals = stretch.spans(self._refusals)
-        refusals = refusals[best_overlap(refusals, own) < _OFF_MARK]
-        if len(refusals):
-            self._described_refusals.append(pattern.describe(frames, frames.to_positions(refusals)))
+        self._add_marks(stretch, frames, own)
 
         spans, correlations = pattern.propose(frames)
         seconds = frames.to_seconds(spans)
         on_own = best_overlap(seconds, own)
+        off_marks = on_own < _OFF_MARK
+        refusals = np.concatenate([rivals, stretch.spans(self._rejected)])
+        refused = best_overlap(seconds, refusals) > _ON_REFUSAL
         checked = np.array(checked_spans(stretch.recording, pattern.label)).reshape(-1, 2)
-        known = intersections(seconds, checked).sum(axis=1) > 0.5 * lengths(seconds)
-        known |= best_overlap(seconds, rivals) > 0.5
+        # A proposal that is partly on a rejected span may be the same sound with better edges.
+        checked = checked[best_overlap(checked, refusals) < 1]
+        absent = intersections(seconds, checked).sum(axis=1) > lengths(seconds) / 2
         for sample, wanted in (
             (self._matches, on_own > _ON_MARK),
-            (self._absent, (on_own < _OFF_MARK) & known),
-            (self._unknown, (on_own < _OFF_MARK) & ~known),
+            (self._on_refusals, off_marks & refused),
+            (self._absent, off_marks & ~refused & absent),
+            (self._unknown, off_marks & ~refused & ~absent),
         ):
             wanted &= stretch.holds(seconds)
             sample.add(frames, pattern, spans[wanted], correlations[wanted])
+
+    def add_transposed(self, stretch: Stretch, frames: Frames) -> None:
+        marks = frames.to_positions(stretch.spans(self.marks_to_transpose))
+        self._transposed.append(self._pattern.describe(frames, marks))
+
+    def _add_marks(self, stretch: Stretch, frames: Frames, own: Floats) -> None:
+        pattern = self._pattern
+        marks = frames.to_positions(stretch.spans(self._marks))
+        if len(marks):
+            self._described_marks.append(pattern.describe(frames, marks))
+            self._edge_patches.append(edge_patches(frames, marks, pattern.groups))
+        refusals = stretch.spans(self._refusals)
+        refusals = frames.to_positions(refusals[best_overlap(refusals, own) < _OFF_MARK])
+        if len(refusals):
+            self._described_refusals.append(pattern.describe(frames, refusals))
 
     def finish(self) -> Gathered:
         marks = np.concatenate(self._described_marks)
@@ -264,8 +204,12 @@ class _Collector:
         examples = Examples(
             marks=marks,
             matches=self._matches.descriptions(width),
-            refused=np.concatenate([marks[:0], *self._described_refusals]),
+            transposed=np.concatenate([marks[:0], *self._transposed]),
+            refused=np.concatenate(
+                [*self._described_refusals, self._on_refusals.descriptions(width)]
+            ),
             absent=self._absent.descriptions(width),
             unknown=self._unknown.descriptions(width),
         )
-        return Gathered(self._pattern, EdgeTemplates.fit(self._edge_patches), examples)
+        edges = EdgeTemplates.fit(np.concatenate(self._edge_patches))
+        return Gathered(self._pattern, edges, examples)

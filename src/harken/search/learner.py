@@ -18,9 +18,9 @@ from harken.search.classifier import NOISE, similarity
 from harken.search.examples import read_stretch
 from harken.search.finder import Finder, Found, Model
 from harken.search.frames import Frames
-from harken.search.gathering import least_reach
 from harken.search.spans import overlaps, spans_of
 from harken.search.spectra import read_chunks
+from harken.search.stretches import least_reach
 
 log = logging.getLogger(__name__)
 

@@ -27,8 +27,8 @@ _LONGER = 2.5
 _FURTHEST = 5
 _SHORTEST_FRAMES = 4
 
-_LEAST_CORRELATION = 0.15
-_PROPOSALS_PER_LENGTH = 2
+_LEAST_CORRELATION = 0.25
+_PROPOSALS_PER_LENGTH = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +66,10 @@ class Pattern:
         first_pair = self.groups.start * _PAIRS_PER_GROUP
         found = []
         for length in self.tried_lengths:
-            cell = length / _CELLS
-            peaks = _correlation_peaks(frames.grid(cell), self.template, first_pair)
-            # The grid starts two cells early, and the sound one cell into the template.
-            onsets = (peaks[:, 0] - 1) * cell
-            found.append(np.column_stack([onsets, onsets + length, peaks[:, 1]]))
+            grid = frames.grid(length / _CELLS)
+            found.append(
+                _correlation_peaks(grid, self.template, first_pair, length, _LEAST_CORRELATION)
+            )
         table = np.concatenate(found)
         middles = centres(table)
         table = table[(middles > 0) & (middles < frames.count)]
@@ -90,7 +89,7 @@ class Pattern:
 
 def coarse_shapes(frames: Frames, spans: Floats, groups: range) -> Floats:
     """(spans, cells, pairs of bands), as a template has them."""
-    return above_noise(frames.levels(cell_edges(spans, _CELL_EDGES), groups, merged=2))
+    return above_noise(frames.cells(cell_edges(spans, _CELL_EDGES), groups))
 
 
 def _template(shapes: Floats) -> Floats:
@@ -105,28 +104,34 @@ def _template(shapes: Floats) -> Floats:
 
 
 @compiled
-def _correlation_peaks(grid: Floats, template: Floats, first_pair: int) -> Floats:
-    """(peaks, 2): the cell at which the template starts, to a fraction, and the correlation."""
+def _correlation_peaks(
+    grid: Floats, template: Floats, first_pair: int, length: float, least: float
+) -> Floats:
+    """(peaks, 3): the onset, the offset and the correlation, wherever that exceeds `least`."""
     cells, pairs = template.shape
+    places = grid.shape[1] - cells + 1
     # The energy starts at that of noise, which would otherwise fit as well as any sound.
-    energies = np.full(len(grid) + cells, 0.5, np.float32)
-    products = np.zeros(len(grid) + cells, np.float32)
-    for place in range(len(grid)):
-        for pair in range(pairs):
-            level = grid[place, first_pair + pair]
-            if level > 0:
-                for cell in range(min(cells, place + 1)):
-                    products[place - cell] += level * template[cell, pair]
-                    energies[place - cell] += level * level
+    energies = np.full(places, 0.5, np.float32)
+    products = np.zeros(places, np.float32)
+    for pair in range(pairs):
+        for cell in range(cells):
+            levels = grid[first_pair + pair, cell:]
+            weight = template[cell, pair]
+            for place in range(places):
+                products[place] += levels[place] * weight
+                energies[place] += levels[place] * levels[place]
     correlations = products / np.sqrt(energies)
 
-    peaks = np.empty((len(grid), 2))
+    peaks = np.empty((places, 3))
     count = 0
-    for place in range(1, len(grid) - cells):
+    for place in range(1, places - 1):
         before, here, after = correlations[place - 1], correlations[place], correlations[place + 1]
-        if here > before and here >= after and here > _LEAST_CORRELATION:
+        if here > before and here >= after and here > least:
             # The top of the parabola through the three.
-            peaks[count, 0] = place + 0.5 * (before - after) / ((before - here) + (after - here))
-            peaks[count, 1] = here
+            top = place + 0.5 * (before - after) / ((before - here) + (after - here))
+            # The grid starts two cells early, and the sound one cell into the template.
+            peaks[count, 0] = (top - 1) * length / _CELLS
+            peaks[count, 1] = peaks[count, 0] + length
+            peaks[count, 2] = here
             count += 1
     return peaks[:count]

@@ -12,7 +12,7 @@ _SLOPE = 7.3
 
 # Two classes claim the same sound if their spans share this much of their union.
 _SAME_SOUND = 0.4
-_RIVAL_WEIGHT = 0.5
+_RIVAL_WEIGHT = 0.7
 # A bout is measured by this many of the surest neighbours.
 _NEIGHBOURS = 3
 
@@ -22,8 +22,12 @@ def confidence(scores: Floats, threshold: float) -> Floats:
 
 
 def against_rivals(scores: Floats, rival_scores: Floats) -> Floats:
-    """Lower the scores of spans that another class also claims."""
-    return scores - _RIVAL_WEIGHT * np.maximum(0, rival_scores - scores / 2)
+    """Move each score away from that of the best other class on the same sound.
+
+    The loser falls. The winner rises, as a sound that several classes answer to is seldom noise.
+    """
+    lead = np.clip(scores - rival_scores, -rival_scores, rival_scores)
+    return scores + _RIVAL_WEIGHT * lead
 
 
 def within_bouts(scores: Floats, neighbour_scores: Floats, weight: float) -> Floats:

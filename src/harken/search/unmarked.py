@@ -9,13 +9,13 @@ from harken.detection.options import AudioOptions
 from harken.errors import AudioError, LabelError
 from harken.events import Event, Floats
 from harken.labels.sets import Recording
-from harken.search.classifier import similarity
+from harken.search.classifier import similarity, twin_similarity
 from harken.search.examples import Mark, marks_by_class, spread
 from harken.search.frames import Frames
 from harken.search.front_ends import choose_front_ends
-from harken.search.gathering import Stretch, fit_patterns, read_around
 from harken.search.patterns import Pattern
 from harken.search.spans import best_overlap, intersections, lengths, spans_of, strongest_apart
+from harken.search.stretches import Stretch, fit_patterns, read_around
 
 # Only the rarest classes are tested, on a sample of their marks and of the recordings.
 _MOST_CLASSES = 12
@@ -23,13 +23,7 @@ _MOST_MARKS = 300
 _MARKS_READ = 8
 _RECORDINGS_READ = 24
 
-# An unmarked sound counts if it is nearly as like a mark as the marks are like each other.
-_SHARE_OF_USUAL = 0.85
-# It must also be this alike, so that a class of unlike sounds does not take in everything.
-_LEAST_SIMILARITY = 0.55
-# The similarity that is taken as usual for a class with one mark.
-_ASSUMED_SIMILARITY = 0.8
-# It is plain from so many such sounds, and so many for each mark in the same audio.
+# It is plain from so many twins of the marks, and so many for each mark in the same audio.
 _FEWEST_FOUND = 10
 _FOUND_PER_MARK = 2.5
 
@@ -140,7 +134,7 @@ class _Tally:
         if not len(spans):
             return
         alike = similarity(self._pattern.describe(frames, spans), np.array(self._marks)).max(axis=1)
-        least = self._least_similarity()
+        least = twin_similarity(np.array(self._marks))
         for index in strongest_apart(spans, alike, frames.count):
             if alike[index] >= least:
                 onset, offset = frames.to_seconds(spans[index]).tolist()
@@ -150,11 +144,3 @@ class _Tally:
     def result(self) -> Unmarked:
         likeliest = sorted(self._found, key=lambda found: -found[1].confidence)[:3]
         return Unmarked(self._pattern.label, self._marked, len(self._found), tuple(likeliest))
-
-    def _least_similarity(self) -> float:
-        usual = _ASSUMED_SIMILARITY
-        if len(self._marks) > 1:
-            among = similarity(np.array(self._marks), np.array(self._marks))
-            np.fill_diagonal(among, 0)
-            usual = float(np.median(among.max(axis=1)))
-        return max(_SHARE_OF_USUAL * usual, _LEAST_SIMILARITY)
