@@ -82,6 +82,7 @@ def prepare_sets(
     if "strong" in training and not teacher:
         training["strong"] = with_background(training["strong"], timing.sample_rate, recipe.data)
     mixer = SceneMixer(training.get("clips", ()), timing, recipe.scenes)
+    mixer.check_names()
     classes = _model_classes(training, mixer, recipe, teacher)
 
     def as_validation(each: _Set) -> Validation:
