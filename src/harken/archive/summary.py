@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from harken.archive.failures import Failures
 from harken.archive.jobs import Job
-from harken.archive.reading import read_result_folder
 from harken.archive.results import ResultFolder
 from harken.archive.worker import Outcome
 from harken.errors import UsageError, import_pandas, some_of
@@ -45,6 +44,8 @@ class Summary:
                     f"{self._folder.path}: an earlier run finished {len(self._stored)} recordings, "
                     f"and its {self._folder.suffix} files do not hold whole events"
                 )
+            from harken.archive.reading import read_result_folder  # Most runs never read.
+
             stored = read_result_folder(self._folder.path, self._stored, self._folder.suffix)
             self._events |= {job.name: Events(events) for job, events in stored.items()}
             self._stored = []

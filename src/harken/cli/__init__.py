@@ -1,5 +1,7 @@
 """The command line. Results go to standard output, and everything else to standard error."""
 
+import gc
+import importlib
 import io
 import keyword
 import logging
@@ -16,6 +18,8 @@ from harken.errors import HarkenError, UsageError
 
 log = logging.getLogger("harken")
 
+# The shells' status for a program that Ctrl-C ended.
+_INTERRUPTED = 130
 # How the library's messages name an option.
 _KEYWORD = re.compile(r"`(?P<name>[a-z_]+)=(?P<value>[^`]*)`")
 
@@ -49,8 +53,15 @@ _COMMANDS = {
     "ensemble": "Join models into one.",
     "import": "Convert a published checkpoint.",
 }
+
+
+def _module_of(command: str) -> str:
+    """A command's module, and its function there, are named after it."""
+    return f"{command}_" if keyword.iskeyword(command) else command
+
+
 for _name, _help in _COMMANDS.items():
-    _module = f"{_name}_" if keyword.iskeyword(_name) else _name
+    _module = _module_of(_name)
     # Named by import path, so that a command's module loads only when it is called.
     app.command(f"harken.cli.{_module}:{_module}", name=_name, help=_help)
 
@@ -105,7 +116,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         log.error("harken: %s", f"{error.filename}: {error.strerror}" if error.filename else error)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     return status or 0
 
 
@@ -123,4 +134,20 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Results are UTF-8 wherever they go, and a file name that is not comes out as it went in.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    try:
+        _load_quickly(sys.argv[1:2])
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
     sys.exit(run())
+
+
+def _load_quickly(commands: Sequence[str]) -> None:
+    """Import a command's module, without work that makes up a fifth of a short run."""
+    # Looking for plugins reads the metadata of every installed package.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    # Modules are never garbage, so the collector need not go through them, now or at the exit.
+    gc.disable()
+    for command in _COMMANDS.keys() & commands:
+        importlib.import_module(f"harken.cli.{_module_of(command)}")
+    gc.freeze()
+    gc.enable()
