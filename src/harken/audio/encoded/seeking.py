@@ -30,20 +30,18 @@ def seek(container: InputContainer, decoder: Decoder, seconds: float) -> av.Audi
     late = 0.0 if decoder.origin is None else _time(first) - decoder.origin
     lead = round(late * rate) if late > SLACK else 0
 
-    target = _time(first) - lead / rate + seconds - _RUN_UP
-    # Matroska's index lists only pictures.
-    videos = moving_pictures(container) if decoder.format == "matroska" else []
-    indexed = videos[0] if videos else track
-    if target <= _time(first) or not indexed.time_base:
+    origin = _time(first) - lead / rate
+    stated = container.duration / av.time_base if container.duration else seconds
+    target = origin + min(seconds, stated) - _RUN_UP
+    if target <= _time(first):
         return None
-    try:
-        container.seek(int(target / float(indexed.time_base)), stream=indexed)
-    except av.FFmpegError:
-        return None
-    # The timestamp of the first frame after a seek can be off.
-    _next_frame(container, track)
-    frame = _next_frame(container, track)
-    if frame is None or frame.sample_rate != rate or not _time(first) < _time(frame):
+    # The timestamp of the first frame after a seek can be off, so the second one counts.
+    landed = _jump(container, decoder, target)
+    frame = _next_frame(container, track) if landed else None
+    if landed and not frame:  # That was the last one: the track is shorter than it seemed.
+        _jump(container, decoder, _time(landed) - _RUN_UP)
+        frame = _next_frame(container, track)
+    if frame is None or frame.sample_rate != rate or _time(frame) <= _time(first):
         return None
 
     position = lead + _samples_between(first, frame, track)
@@ -52,6 +50,19 @@ def seek(container: InputContainer, decoder: Decoder, seconds: float) -> av.Audi
     decoder.origin = _time(frame) - position / rate
     decoder.seconds = (position + frame.samples) / rate
     return frame
+
+
+def _jump(container: InputContainer, decoder: Decoder, time: float) -> av.AudioFrame | None:
+    # Matroska's index lists only pictures.
+    videos = moving_pictures(container) if decoder.format == "matroska" else []
+    indexed = videos[0] if videos else decoder.track
+    if not indexed.time_base:
+        return None
+    try:
+        container.seek(int(time / float(indexed.time_base)), stream=indexed)
+    except av.FFmpegError:
+        return None
+    return _next_frame(container, decoder.track)
 
 
 def _next_frame(container: InputContainer, track: av.AudioStream) -> av.AudioFrame | None:
