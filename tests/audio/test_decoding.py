@@ -122,8 +122,14 @@ def test_a_channel_that_comes_right_again_is_no_longer_inverted():
     np.testing.assert_array_equal(samples(np.stack([sound, other], 1), sample_rate=16_000), sound)
 
 
+def test_an_inverted_tone_is_put_right_despite_dither():
+    sound = tone(1, 16_000)
+    stereo = np.stack([sound + noise(1, 1) / 1000, -sound + noise(1, 2) / 1000], axis=1)
+    np.testing.assert_allclose(samples(stereo, sample_rate=16_000), sound, atol=0.001)
+
+
 def test_a_whistle_that_reaches_two_microphones_out_of_phase_is_only_averaged(warned):
     whistle = tone(2, 16_000, 2000)
-    stereo = np.stack([whistle + noise(2, 1) / 50, -whistle + noise(2, 2) / 50], axis=1)
+    stereo = np.stack([whistle + noise(2, 1) / 4, -whistle + noise(2, 2) / 4], axis=1)
     np.testing.assert_array_equal(samples(stereo, sample_rate=16_000), stereo.mean(axis=1))
     assert warned() == ""

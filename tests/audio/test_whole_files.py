@@ -97,8 +97,8 @@ def test_the_default_track_is_read_and_the_others_are_mentioned(suffix, tmp_path
     with av.open(str(path), "w") as container:
         silent = container.add_stream("alac", rate=RATE, layout="mono")
         default = container.add_stream("alac", rate=RATE, layout="mono")
-        silent.disposition = Disposition(0)
-        default.disposition = Disposition.default
+        silent.disposition = 0
+        default.disposition = Disposition.default.value
         mux(container, silent, np.zeros(RATE))
         mux(container, default, recording())
     assert onsets(read(path)) == pytest.approx([ONSET], abs=0.01)

@@ -20,6 +20,8 @@ _LOWEST_BIN = 8
 _OPPOSING_CORRELATION = -0.8
 _AGREEING_CORRELATION = 0.5
 _FEWEST_OCTAVES = 3
+# A pure tone fills one octave only, so it must oppose all but exactly.
+_EXACT_CORRELATION = -0.999
 
 
 def mix(pieces: Pieces, channel: int | None, problems: Problems) -> Pieces:
@@ -104,5 +106,9 @@ def _opposed(cell: Samples) -> np.ndarray:
     most = np.sqrt(power * power[:, [loudest]])
     # The lowest octave has so few bins that it would oppose by chance.
     opposing = (shared < _OPPOSING_CORRELATION * most)[1:].sum(axis=0)
-    agrees = (shared > _AGREEING_CORRELATION * most).any(axis=0)
-    return (opposing >= _FEWEST_OCTAVES) & ~agrees
+    # An octave has as many bins as its first one's number. Chance stays within three deviations.
+    beyond_chance = np.clip(3 / np.sqrt(octaves), _AGREEING_CORRELATION, 0.9)
+    agrees = (shared > beyond_chance[:, None] * most).any(axis=0)
+    total = power.sum(axis=0)
+    is_exact = shared.sum(axis=0) < _EXACT_CORRELATION * np.sqrt(total * total[loudest])
+    return ((opposing >= _FEWEST_OCTAVES) | is_exact) & ~agrees

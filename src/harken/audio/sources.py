@@ -3,8 +3,9 @@
 import io
 import os
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,6 +57,12 @@ class Pipe:
         self._ended = False
         # Of the first byte that has not been taken.
         self.position = 0
+        if sys.platform == "linux":
+            import fcntl
+
+            # With more room in the pipe, a quick writer's audio comes in fewer, larger pieces.
+            with suppress(OSError):
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, 4 * _PIPE_BYTES)
 
     def read_at(self, position: int, size: int) -> bytes:
         """Wait for these bytes, and leave them in the pipe."""
