@@ -55,7 +55,7 @@ def check_export(network, path):
     [
         ("whisper", "gru", {"frame": 0.04, "pooling": 4, "remove_offset": True, "most_gain": 20}),
         ("passt", "conformer", {"frame": 0.02}),
-        ("beats", "relative", {"frame": 0.04}),
+        ("beats", "relative", {"frame": 0.04, "mixing": "concatenate"}),
         ("mobilenet", "absolute", {"frame": 0.2}),
     ],
 )

@@ -75,8 +75,8 @@ class MatSed(MatSedHead):
         settings.check_encoder(encoder)
         self.encoder = build_encoder(encoder, settings.stft_window)
         width = self.backbone.width
-        self.pool = FrequencyPool(width, len(encoder.taps))
-        self.context = build_context(settings.context, width, settings.frames)
+        self.pool = FrequencyPool(width, len(encoder.taps), settings.mixing == "concatenate")
+        self.context = build_context(settings.context, self.pool.width, settings.frames)
         self.detection_head = nn.Linear(settings.context.output_width, num_classes)
         self.tagging_head = TaggingHead(width, encoder.heads, num_classes, settings.tagging)
 

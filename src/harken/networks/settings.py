@@ -192,6 +192,8 @@ class MatSedSettings(NetworkSettings):
     """The spectrogram's window function, `hann` or `hamming`. BEATs keeps its own."""
     context: ContextSettings = ContextSettings()
     """The network that lets each frame draw on the whole window."""
+    mixing: Literal["sum", "concatenate"] = "sum"
+    """How the tapped layers become one feature vector: a weighted `sum`, or `concatenate`."""
     tagging: Literal["mean", "attention"] = "mean"
     """How the tagging head pools the encoder's tokens: by their `mean` or by `attention`."""
     fusion: Fusion | None = None

@@ -15,11 +15,12 @@ from harken.networks.settings import Fusion
 class FrequencyPool(nn.Module):
     """Normalise each tapped layer, average its frequency rows, and mix the layers."""
 
-    def __init__(self, width: int, taps: int) -> None:
+    def __init__(self, width: int, taps: int, concatenate: bool = False) -> None:
         super().__init__()
-        self.width = width
+        self.width = taps * width if concatenate else width
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(taps))
-        self.layer_logits = nn.Parameter(torch.zeros(taps)) if taps > 1 else None
+        is_summed = taps > 1 and not concatenate
+        self.layer_logits = nn.Parameter(torch.zeros(taps)) if is_summed else None
 
     def forward(self, grids: Sequence[Tensor]) -> Tensor:
         """Map each layer's (batch, rows, columns, width) to one (batch, columns, width)."""
@@ -36,7 +37,7 @@ class FrequencyPool(nn.Module):
 
     def _mix(self, layers: Sequence[Tensor]) -> Tensor:
         if self.layer_logits is None:
-            return layers[0]
+            return torch.cat(list(layers), dim=-1) if len(layers) > 1 else layers[0]
         weights = self.layer_logits.softmax(dim=0)
         weighted = [weight * layer for weight, layer in zip(weights, layers, strict=True)]
         return sum(weighted[1:], start=weighted[0])
