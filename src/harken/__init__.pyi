@@ -1,3 +1,4 @@
+from .api.clips import clips as clips
 from .api.detection import detect as detect
 from .api.detectors import load as load
 from .api.ensembles import ensemble as ensemble

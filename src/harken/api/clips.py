@@ -1,7 +1,7 @@
 """Cutting each event out as an audio file."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -14,12 +14,13 @@ from harken.api.results import Result, ResultOptions, Results
 from harken.archive.failures import Failures
 from harken.archive.jobs import Job
 from harken.archive.progress import ProgressBar
+from harken.archive.surest import Surest
 from harken.audio import Excerpt, Samples, read_excerpts
 from harken.audio.clock import ClockOptions, start_time
 from harken.audio.pcm.writing import write_wav
 from harken.detection.detector import Detector
 from harken.errors import AudioError, OutputError
-from harken.events import Event, in_time_order
+from harken.events import Event
 from harken.files import Location, Locations
 from harken.outputs import locked
 from harken.reporting.clip_folder import ClipFolder
@@ -39,10 +40,6 @@ class ClipOptions(ResultOptions, ClockOptions):
 
     overwrite: bool = False
     """Also replace files that harken did not write, or that have been changed since."""
-
-    @property
-    def wants_clock(self) -> bool:
-        return self.clock or self.clock_pattern is not None or self.modified_time
 
 
 @dataclass(frozen=True)
@@ -127,21 +124,10 @@ def _chosen(results: Results, jobs: Sequence[Job], options: ClipOptions) -> Iter
 
 
 def _surest(results: Iterable[Result], count: int) -> list[Result]:
-    """The surest events of each class in all the recordings. Of equals, the earlier ones."""
-    by_class = defaultdict[str, list[tuple[Job, Event]]](list)
+    surest = Surest(count)
     for result in results:
-        for event in result.events:
-            by_class[event.label].append((result.job, event))
-        for label in {event.label for event in result.events}:
-            by_class[label].sort(key=lambda candidate: -candidate[1].confidence)
-            del by_class[label][count:]
-
-    by_job = defaultdict[Job, list[Event]](list)
-    for candidates in by_class.values():
-        for job, event in candidates:
-            by_job[job].append(event)
-    jobs = sorted(by_job, key=lambda job: job.name)
-    return [Result(job, in_time_order(by_job[job])) for job in jobs]
+        surest.add(result.job, result.events)
+    return [Result(job, events) for job, events in surest.by_recording().items()]
 
 
 def _cut(

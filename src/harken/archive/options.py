@@ -12,15 +12,8 @@ class OutputOptions(AudioOptions, WriterOptions, ClockOptions):
     format: FormatName | None = None
     """If left out, the output's suffix decides, and otherwise it is tsv."""
 
-    clock: bool = False
-    """Add the column time: each event's start by the clock, in ISO 8601."""
-
     overwrite: bool = False
     """Also replace files that harken did not write, or that have been changed since."""
 
     progress: bool = False
     """Show a progress bar even where there is no terminal, as in a notebook."""
-
-    @property
-    def wants_clock(self) -> bool:
-        return self.clock or self.clock_pattern is not None or self.modified_time

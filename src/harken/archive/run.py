@@ -1,9 +1,7 @@
 """A whole run: from jobs and a source of events to written results."""
 
-import heapq
 import logging
 import sys
-from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -14,10 +12,11 @@ from harken.archive.progress import ProgressBar
 from harken.archive.results import ResultFolder
 from harken.archive.sources import Source
 from harken.archive.summary import Summary
+from harken.archive.surest import Surest
 from harken.archive.threads import run_on_threads
 from harken.archive.worker import Outcome, Worker
 from harken.errors import OutputError, some_of
-from harken.events import Event, Events, in_time_order
+from harken.events import Event, Events
 from harken.labels.detected import Detected
 
 log = logging.getLogger(__name__)
@@ -114,26 +113,17 @@ class Run:
 
 def _keep_surest(outcomes: Iterable[Outcome], count: int) -> Iterator[Outcome]:
     """The same outcomes, with only the `count` surest events of each class among them."""
-    held: list[Outcome] = []
-    # For each class, a heap with the least sure on top. On a tie, the earlier event stays.
-    surest: dict[str, list[tuple[float, int, float, float, Event]]] = defaultdict(list)
-    for index, outcome in enumerate(outcomes):
-        held.append(outcome)
-        if outcome.detected is None:
-            continue
-        held[index] = replace(outcome, detected=replace(outcome.detected, events=()))
-        for event in outcome.detected.ended():
-            heap = surest[event.label]
-            heapq.heappush(heap, (event.confidence, -index, -event.onset, event.offset, event))
-            if len(heap) > count:
-                heapq.heappop(heap)
-
-    kept: dict[int, list[Event]] = defaultdict(list)
-    for heap in surest.values():
-        for _, negated_index, _, _, event in heap:
-            kept[-negated_index].append(event)
-    for index, outcome in enumerate(held):
+    surest = Surest(count)
+    emptied = []
+    for outcome in outcomes:
         if outcome.detected:
-            events = in_time_order(kept[index])
-            outcome = replace(outcome, detected=replace(outcome.detected, events=events))
-        yield outcome
+            surest.add(outcome.job, outcome.detected.ended())
+        emptied.append(_with_events(outcome, ()))
+    kept = surest.by_recording()
+    return (_with_events(outcome, kept.get(outcome.job, ())) for outcome in emptied)
+
+
+def _with_events(outcome: Outcome, events: Sequence[Event]) -> Outcome:
+    if outcome.detected is None:
+        return outcome
+    return replace(outcome, detected=replace(outcome.detected, events=events))

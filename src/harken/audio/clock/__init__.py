@@ -20,11 +20,18 @@ _AGREEMENT = timedelta(seconds=5)
 class ClockOptions(Options):
     """Where a recording's start comes from, besides its metadata and the usual file names."""
 
+    clock: bool = False
+    """Add the column time: each event's start by the clock, in ISO 8601."""
+
     clock_pattern: str | None = None
     """How file names state the start, in strftime's codes, such as %d.%m.%Y_%H%M."""
 
     modified_time: bool = False
     """Where nothing states the start, take the file's modification time for its end."""
+
+    @property
+    def wants_clock(self) -> bool:
+        return self.clock or self.clock_pattern is not None or self.modified_time
 
     @field_validator("clock_pattern")
     @classmethod
