@@ -13,7 +13,7 @@ from harken.settings import Options
 
 FUNCTIONS = ["detect", "view", "report", "clips", "find", "review", "evaluate", "tune", "ensemble"]
 # These only choose the input, or how the result is printed.
-COMMAND_LINE_ONLY = {"example", "json"}
+COMMAND_LINE_ONLY = {"example", "as_json"}
 
 
 def options_of(name):

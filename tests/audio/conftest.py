@@ -3,7 +3,7 @@ import logging
 
 import pytest
 from support.audio import write_audio
-from support.recordings import CODECS, RATE, recording
+from support.formats.recordings import CODECS, RATE, recording
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from datetime import datetime
 import av
 import numpy as np
 import pytest
-from support.wav import chunk, wav
+from support.formats.wav import chunk, wav
 
 from harken.audio.clock import ClockOptions, start_time
 from harken.errors import UsageError

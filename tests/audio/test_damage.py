@@ -5,7 +5,7 @@ import wave
 import numpy as np
 import pytest
 from support.audio import write_audio
-from support.recordings import ONSET, RATE, SECONDS, onsets, read, recording
+from support.formats.recordings import ONSET, RATE, SECONDS, onsets, read, recording
 
 from harken import audio
 from harken.errors import AudioError

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.audio import tone, write_audio
-from support.recordings import CODECS, RATE, SECONDS
+from support.formats.recordings import CODECS, RATE, SECONDS
 
 from harken import audio
 from harken.audio.decoding import decode_file

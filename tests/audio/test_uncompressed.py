@@ -4,8 +4,8 @@ import av
 import numpy as np
 import pytest
 from support.audio import write_audio
-from support.recordings import RATE, read, read_piped
-from support.wav import chunk, wav
+from support.formats.recordings import RATE, read, read_piped
+from support.formats.wav import chunk, wav
 
 from harken import audio
 from harken.errors import AudioError

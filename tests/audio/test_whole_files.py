@@ -7,7 +7,16 @@ import numpy as np
 import pytest
 from av.stream import Disposition
 from support.audio import write_audio
-from support.recordings import CODECS, ONSET, RATE, SECONDS, onsets, read, read_piped, recording
+from support.formats.recordings import (
+    CODECS,
+    ONSET,
+    RATE,
+    SECONDS,
+    onsets,
+    read,
+    read_piped,
+    recording,
+)
 
 from harken import audio
 from harken.errors import AudioError

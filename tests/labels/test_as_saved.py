@@ -6,7 +6,7 @@ import re
 
 import openpyxl
 import pytest
-from support.labels import RAVEN, read, rows
+from support.formats.labels import RAVEN, read, rows
 
 from harken.errors import LabelError
 from harken.labels.formats.dcase import read_durations

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support.labels import read, rows
+from support.formats.labels import read, rows
 
 from harken.errors import LabelError
 

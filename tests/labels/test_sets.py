@@ -5,7 +5,7 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.labels import RAVEN
+from support.formats.labels import RAVEN
 
 from harken.errors import LabelError
 from harken.events import Checked, Event

@@ -1,7 +1,7 @@
 """Tables with a header, and lists without one."""
 
 import pytest
-from support.labels import RAVEN, read, rows
+from support.formats.labels import RAVEN, read, rows
 from support.places import SHARED, needs_shared
 
 from harken.errors import LabelError

@@ -1,7 +1,6 @@
 """Which tests run: `--strict-skips` for CI, and a quick start for `-m "not slow"`."""
 
 import pytest
-
 from support.places import NO_SHARED_DATA
 
 WHOLE_FILE_IS_SLOW = "\npytestmark = pytest.mark.slow\n"

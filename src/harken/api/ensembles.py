@@ -68,6 +68,7 @@ def ensemble(
     output: Location | None = None,
     *,
     audio: Locations = (),
+    tune: bool = True,
     **options: Any,
 ) -> Ensemble:
     """Join models into the model folder `output`. The options are those of `harken ensemble`.
@@ -76,6 +77,8 @@ def ensemble(
     weights and the rules are fitted on each `reference`. With none, the members count equally.
     """
     chosen = FittingOptions.of(options)
+    if not tune:
+        chosen = chosen.model_copy(update={"methods": ()})
     if isinstance(members, str) or len(members) < 2:
         raise UsageError("an ensemble needs at least two models")
     if output is None:

@@ -34,9 +34,9 @@ def ensemble(
         Tune the classes that several members have. Otherwise they keep the first member's rules.
     """
     keywords = (options or FittingOptions()).keywords()
-    if not tune:
-        keywords["methods"] = ()
-    result = ensembles.ensemble(members, reference or (), output, audio=audio or (), **keywords)
+    result = ensembles.ensemble(
+        members, reference or (), output, audio=audio or (), tune=tune, **keywords
+    )
     if result.shared:
         weights = zip(members, result.weights, strict=True)
         print_table(["Member", "Weight"], [[name, f"{weight:.3f}"] for name, weight in weights])

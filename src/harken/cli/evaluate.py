@@ -8,13 +8,9 @@ from cyclopts import Parameter
 from harken.api import evaluation
 from harken.api.evaluation.options import EvaluateOptions
 from harken.cli.options import FLAGS
-from harken.errors import UsageError
-from harken.outputs import Output
 from harken.reporting.tables import print_evaluation
 
 log = logging.getLogger(__name__)
-
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def evaluate(
@@ -26,8 +22,6 @@ def evaluate(
     events: Path | None = None,
     durations: Path | None = None,
     as_json: Annotated[bool, Parameter(name="--json")] = False,
-    plot: Path | None = None,
-    overwrite: bool = False,
     options: Annotated[EvaluateOptions | None, FLAGS] = None,
 ) -> None:
     """Score a model, score files or detections against labels.
@@ -48,16 +42,8 @@ def evaluate(
         A table of filename and duration. With it, scores and events need no audio.
     as_json
         Print every figure as JSON.
-    plot
-        A .png, .svg or .pdf file for the PSDS curves, or for the confusion matrix of clips.
-    overwrite
-        Replace the plot's file, even if harken did not write it or it was changed.
     """
     options = options or EvaluateOptions()
-    if plot:
-        if plot.suffix.lower() not in _PLOT_SUFFIXES:
-            raise UsageError("--plot takes a .png, .svg or .pdf file")
-        Output(plot, overwrite).check()
     result = evaluation.evaluate(
         reference,
         clips=clips,
@@ -73,7 +59,3 @@ def evaluate(
         print(json.dumps(result.as_dict(), indent=2, allow_nan=False))
     else:
         print_evaluation(result)
-    if plot:
-        from harken.reporting.plots import plot_evaluation  # Matplotlib is slow to load.
-
-        plot_evaluation(result, Output(plot, overwrite))

@@ -26,6 +26,12 @@ class EvaluateOptions(ReferenceOptions, DetectorOptions):
     threshold: float | None = None
     """One threshold for all classes, in place of the model's own, or of 0.5 for score files."""
 
+    plot: Path | None = None
+    """A .png, .svg or .pdf file for the PSDS curves, or for the confusion matrix of clips."""
+
+    overwrite: bool = False
+    """Replace the plot's file, even if harken did not write it or it was changed."""
+
     collar: PositiveFloat = DEFAULT_COLLAR
     """Seconds by which an onset or offset may miss, for a sound to count as found."""
 

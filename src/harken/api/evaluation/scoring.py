@@ -30,6 +30,7 @@ from harken.metrics.corpus import build_corpus
 from harken.metrics.evaluation import challenge_classes, evaluate_corpus
 from harken.metrics.result import Evaluation
 from harken.metrics.tagging import evaluate_tags
+from harken.outputs import Output
 from harken.parallel import usable_cores
 from harken.terminal import tracked
 
@@ -37,6 +38,7 @@ Durations = Location | Mapping[str, float]
 
 # Each thread holds one class's runs, so more of them cost memory.
 _MOST_THREADS = 4
+_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _FOR_A_MODEL_ONLY = ("postprocess", "merge_gap", "min_duration", "overlap", "fast", "channel")
 
 
@@ -57,6 +59,35 @@ def evaluate(
     is by file name.
     """
     chosen = EvaluateOptions.of(options)
+    plot = _plot_output(chosen)
+    result = _score(reference, clips, model, scores, events, durations, intervals, chosen)
+    if plot:
+        from harken.reporting.plots import plot_evaluation  # Matplotlib is slow to load.
+
+        plot_evaluation(result, plot)
+    return result
+
+
+def _plot_output(chosen: EvaluateOptions) -> Output | None:
+    if chosen.plot is None:
+        return None
+    if chosen.plot.suffix.lower() not in _PLOT_SUFFIXES:
+        raise UsageError("`plot=` takes a .png, .svg or .pdf file")
+    output = Output(chosen.plot, chosen.overwrite)
+    output.check()
+    return output
+
+
+def _score(
+    reference: Location | EventsByName | None,
+    clips: Location | None,
+    model: Location | Detector | None,
+    scores: Location | Mapping[str, Scores] | None,
+    events: Location | EventsByName | None,
+    durations: Durations | None,
+    intervals: bool,
+    chosen: EvaluateOptions,
+) -> Evaluation:
     if sum(given is not None for given in (model, scores, events)) != 1:
         raise UsageError("give exactly one of `model=`, `scores=` and `events=`")
     for name in _FOR_A_MODEL_ONLY:
