@@ -3,6 +3,7 @@ import onnx
 import pytest
 import torch
 from support.networks import noise_for, tiny_encoder, tiny_network
+from torch.utils.flop_counter import FlopCounterMode
 
 from harken.convert.export import export_graph
 from harken.detection.engines.base import OUTPUTS
@@ -94,6 +95,15 @@ def test_each_layer_has_the_width_and_stride_that_it_states(kind, pooling):
         times = encoder.times(tokens, layer)
         assert len(times) == rows * columns
         assert times.unique().diff().numpy() == pytest.approx(stride / 100, abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_no_spectrogram_is_a_convolution_which_a_gpu_may_round_to_tf32(kind):
+    network = tiny_crnn(kind)
+    with FlopCounterMode(display=False) as counter:
+        network.front_end(noise_for(network))
+        network.encoder.front_end(noise_for(network))
+    assert set(counter.get_flop_counts()["Global"]) <= {torch.ops.aten.mm, torch.ops.aten.bmm}
 
 
 def test_a_frozen_encoder_stays_in_eval_mode():

@@ -108,9 +108,9 @@ class Description(Stored):
     def _fits_its_classes(self) -> Self:
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("a class is named twice")
-        by_class = {"postprocessing": self.postprocessing.classes, "bands": self.bands}
+        by_class = {"postprocessing": set(self.postprocessing.classes), "bands": set(self.bands)}
         for key, labels in by_class.items():
-            if unknown := set(labels) - set(self.classes):
+            if unknown := labels - set(self.classes):
                 raise ValueError(f"{key} names {min(unknown)!r}, which is not one of the classes")
         for label, (low, high) in self.bands.items():
             if low >= high:
