@@ -15,7 +15,6 @@ from harken.audio.pcm.headers import PcmHeader, read_pcm_header
 from harken.audio.pcm.parts import PcmPart, measure, pcm_parts
 from harken.audio.pcm.streams import read_raw, read_stream
 from harken.audio.problems import Problems
-from harken.audio.samples import LOWEST_RATE as LOWEST_RATE  # SHIM
 from harken.audio.samples import Pieces, Samples, check_limits
 from harken.audio.sources import Pipe, Source, Span, as_source, open_source
 

@@ -11,7 +11,7 @@ from harken.events import Floats
 _KERNEL_WIDTH = 2.4
 # The variance of an example's error: the larger, the less it counts.
 NOISE = 0.3
-_TRANSPOSED_NOISE = 0.6
+_VARIED_NOISE = 0.6
 _UNKNOWN_NOISE = 3.0
 
 _SELF_TRAINING_ROUNDS = 5
@@ -20,14 +20,14 @@ _SELF_TRAINING_ROUNDS = 5
 _PSEUDO_LABEL_RAMP = (0.2, 0.7)
 
 # The threshold rises between these, as the marks are more alike between the next two.
-_THRESHOLDS = (0.32, 0.47)
+_THRESHOLDS = (0.35, 0.47)
 _LOOSE_TO_TIGHT = (0.6, 0.8)
+_SINGLE_MARK_THRESHOLD = 0.3
 
-# A sound is the twin of a mark if it is nearly as like one as the marks are like each other. It
-# must also be this alike, so that a class of unlike sounds does not take in everything.
+# A sound is the twin of a mark if it is nearly as like one as the marks are like each other. The
+# bounds keep a class of unlike sounds from taking in everything, and one of copies from nothing.
 _TWIN_SHARE = 0.75
-_LEAST_TWIN_SIMILARITY = 0.5
-_SINGLE_MARK_TWIN_SIMILARITY = 0.65
+_TWIN_SIMILARITIES = (0.5, 0.6)
 # Checked audio is doubted from this many proposals that are twins, for each mark.
 _TWINS_PER_MARK = 4
 
@@ -39,8 +39,8 @@ class Examples:
     marks: Floats
     # Proposals that lie on the marks, with edges as the search would have them.
     matches: Floats
-    # The marks, a little higher and a little lower.
-    transposed: Floats
+    # The marks, made higher, lower, longer and shorter.
+    varied: Floats
     # Rejected spans and the marks of other classes, and proposals that lie on them.
     refused: Floats
     # Other proposals: in audio that was checked, and in audio of which nothing is known.
@@ -71,7 +71,7 @@ class Classifier:
         kinds = [  # The descriptions, their target and their noise.
             (given.marks, 1.0, NOISE),
             (given.matches, 1.0, NOISE),
-            (given.transposed, 1.0, _TRANSPOSED_NOISE),
+            (given.varied, 1.0, _VARIED_NOISE),
             (given.refused, 0.0, NOISE),
             (given.absent, 0.0, NOISE),
             (given.unknown, 0.0, _UNKNOWN_NOISE),
@@ -91,8 +91,7 @@ class Classifier:
             targets[unknown] = np.interp(left_out[unknown] / usual, _PSEUDO_LABEL_RAMP, (0, 1))
 
         weights = (precision @ targets).astype(np.float32)
-        threshold = np.interp(_mutual_similarity(given.marks), _LOOSE_TO_TIGHT, _THRESHOLDS)
-        return cls(examples, weights, precision.astype(np.float32), float(threshold))
+        return cls(examples, weights, precision.astype(np.float32), _threshold(given.marks))
 
     def scores(self, descriptions: Floats) -> Floats:
         return similarity(descriptions, self.examples) @ self.weights
@@ -109,12 +108,18 @@ def similarity(first: Floats, second: Floats) -> Floats:
 def twin_similarity(marks: Floats) -> float:
     """From what similarity to one of these marks a sound is plainly of their kind."""
     if len(marks) == 1:
-        return _SINGLE_MARK_TWIN_SIMILARITY
-    return max(_TWIN_SHARE * _mutual_similarity(marks), _LEAST_TWIN_SIMILARITY)
+        return _TWIN_SIMILARITIES[1]
+    return float(np.clip(_TWIN_SHARE * _mutual_similarity(marks), *_TWIN_SIMILARITIES))
+
+
+def _threshold(marks: Floats) -> float:
+    if len(marks) == 1:
+        return _SINGLE_MARK_THRESHOLD
+    return float(np.interp(_mutual_similarity(marks), _LOOSE_TO_TIGHT, _THRESHOLDS))
 
 
 def _mutual_similarity(marks: Floats) -> float:
-    """How like its nearest fellow the median mark is. A single mark gives 0."""
+    """How like its nearest fellow the median mark is."""
     among = similarity(marks, marks)
     np.fill_diagonal(among, 0)
     return float(np.median(among.max(axis=1)))

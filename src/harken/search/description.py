@@ -9,7 +9,11 @@ from harken.search.spans import cell_edges, centres, lengths
 # A span is cut into six cells, with two more on each side.
 _CELL_EDGES = np.array([-3, -1, 0, 1, 2, 3, 4, 5, 6, 7, 9]) / 6
 _INSIDE = slice(2, 8)
-_FLANKS = [0, 1, 8, 9]
+# Matrices that take the mean of the cells inside and of those outside, and remove the mean of all.
+_AVERAGES = np.array(
+    [[0] * 2 + [1 / 6] * 6 + [0] * 2, [1 / 4] * 2 + [0] * 6 + [1 / 4] * 2], np.float32
+)
+_CENTRING = np.eye(10, dtype=np.float32) - 0.1
 # The context reaches this many of the class's usual lengths to each side.
 CONTEXT_LENGTHS = 6.5
 
@@ -40,6 +44,7 @@ def describe(frames: Frames, spans: Floats, groups: range, usual_length: float) 
 def _parts(frames: Frames, spans: Floats, groups: range, usual_length: float) -> dict[str, Floats]:
     # The small numbers below are what noise alone gives. They keep it from being scaled up.
     cells = frames.cells(cell_edges(spans, _CELL_EDGES), groups)
+    inside, flanks = (_AVERAGES @ cells).swapaxes(0, 1)
     sound = above_noise(cells)  # (spans, cells, pairs of bands)
     spectrum = frames.levels(spans, groups)  # (spans, bands)
     texture = frames.textures(spans, groups)  # (spans, groups, directions)
@@ -49,14 +54,12 @@ def _parts(frames: Frames, spans: Floats, groups: range, usual_length: float) ->
     context_spectrum = frames.levels(context, groups)
     context_texture = frames.textures(context, groups)
 
-    inside = cells[:, _INSIDE].mean(axis=1)
     # The level over time, in the bands where the span has its sound.
     envelope = np.einsum("scb,sb->sc", sound, unit(above_noise(inside), 1e-6))
-    own_level = envelope[:, _INSIDE].mean(axis=1) + 0.2
-    flank_level = envelope[:, _FLANKS].mean(axis=1) + 0.2
-    rise = np.maximum(inside - cells[:, _FLANKS].mean(axis=1) - 0.1, 0)
+    own_level, flank_level = _AVERAGES @ envelope.T + 0.2
+    rise = np.maximum(inside - flanks - 0.1, 0)
     return {
-        "shape": unit(_flat(sound - sound.mean(axis=1, keepdims=True)), 0.1),
+        "shape": unit(_flat(_CENTRING @ sound), 0.1),
         "envelope": unit(_centred(envelope), 0.01),
         "spectrum": unit(_centred(above_noise(spectrum)), 0.02),
         "frequency": _cumulative_share(rise**2),
@@ -93,4 +96,5 @@ def _cumulative_share(spectra: Floats) -> Floats:
 def _direction_shares(textures: Floats, noise: float) -> Floats:
     """Whether a sound clicks, holds a pitch, rises or falls, wherever in the band it lies."""
     energies = np.einsum("sgd,sgd->sd", textures, textures) + noise
-    return np.log(energies / energies.mean(axis=1, keepdims=True))
+    # Near even shares this is the logarithm, but it stays bounded for a pure tone or click.
+    return 2 * np.sqrt(energies / energies.mean(axis=1, keepdims=True)) - 2

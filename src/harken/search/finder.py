@@ -38,6 +38,8 @@ _BOUT_WEIGHT = 0.5
 _KNOWN_SHARE = 0.5
 # At most this many spans of a class reach over the border of a chunk.
 _SPANS_AT_BORDER = 4
+# So many spans are described at once, which keeps them in the processor's cache.
+_BATCH_SPANS = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,9 +209,10 @@ def _credible(examples: Examples, label: str) -> Examples:
 def _best_spans(model: Model, frames: Frames) -> Found:
     """The best proposal at each place."""
     spans, _ = model.pattern.propose(frames)
-    descriptions = model.pattern.describe(frames, spans)
-    scores = model.classifier.scores(descriptions).astype(float)
-    found = Found(model, spans, descriptions, scores, scores)
+    batches = np.array_split(spans, 1 + len(spans) // _BATCH_SPANS)
+    descriptions = [model.pattern.describe(frames, batch) for batch in batches]
+    scores = np.concatenate([model.classifier.scores(batch) for batch in descriptions], dtype=float)
+    found = Found(model, spans, np.concatenate(descriptions), scores, scores)
     return found.select(strongest_apart(spans, scores, frames.count))
 
 
@@ -229,13 +232,16 @@ def _in_company(found: Found, everything: Sequence[Found]) -> Floats:
 def _with_fitted_edges(found: Found, frames: Frames) -> Found:
     """With its spans in seconds, inside the recording and clear of each other."""
     model = found.model
+    shortest = np.maximum(1, lengths(found.spans) / 4)
     spans = found.spans
     if len(spans):
         spans = np.clip(model.edges.refine(frames, spans, model.pattern.groups), 0, frames.count)
-        borders = (spans[:-1, 1] + spans[1:, 0]) / 2
+        # Where two overlap, the less sure one gives way.
+        earlier_wins = found.scores[:-1] >= found.scores[1:]
+        borders = np.where(earlier_wins, spans[:-1, 1], spans[1:, 0])
         spans[:-1, 1] = np.minimum(spans[:-1, 1], borders)
         spans[1:, 0] = np.maximum(spans[1:, 0], borders)
-    return replace(found, spans=frames.to_seconds(spans)).select(lengths(spans) >= 1)
+    return replace(found, spans=frames.to_seconds(spans)).select(lengths(spans) >= shortest)
 
 
 def _are_new(spans: Floats, known: Floats) -> NDArray[np.bool_]:

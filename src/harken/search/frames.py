@@ -80,8 +80,7 @@ def above_noise(levels: Floats) -> Floats:
 
 def unit(vectors: Floats, softness: float = 1e-9) -> Floats:
     """Scale along the last axis to length one. A vector as faint as `softness` stays shorter."""
-    squares = np.einsum("...i,...i->...", vectors, vectors)
-    return vectors / np.sqrt(squares + softness)[..., None]
+    return vectors / np.sqrt(np.vecdot(vectors, vectors) + softness)[..., None]
 
 
 def _smoothed(powers: Floats) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from harken.audio.decoding import LOWEST_RATE
+from harken.audio.samples import LOWEST_RATE
 from harken.detection.options import AudioOptions
 from harken.errors import LabelError
 from harken.events import Band

@@ -39,9 +39,9 @@ _MOST_MATCHES = 150
 _MOST_RIVAL_MARKS = 100
 _MOST_PROPOSALS = 160
 _MOST_ON_REFUSALS = 100
-_MOST_TRANSPOSED = 20
-# Another individual may call this many bands higher or lower.
-_TRANSPOSITION = 2
+_MOST_VARIED = 10
+# The next sound may be so many bands higher, and last so many times as long.
+_VARIATIONS = ((2, 1.0), (-2, 1.0), (0, 1.7), (0, 0.6))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,17 +73,20 @@ def gather(
         frames = Frames(stretch.chunk)
         for collector in collectors:
             collector.add(stretch, frames)
-        transposing = [each for each in collectors if len(stretch.spans(each.marks_to_transpose))]
-        for bands in (_TRANSPOSITION, -_TRANSPOSITION) if transposing else ():
-            frames = _transposed(stretch, bands)
-            for collector in transposing:
-                collector.add_transposed(stretch, frames)
+        varying = [each for each in collectors if len(stretch.spans(each.marks_to_vary))]
+        for bands, slowing in _VARIATIONS if varying else ():
+            frames = _varied(stretch, bands, slowing)
+            for collector in varying:
+                collector.add_varied(stretch, frames, slowing)
     return [collector.finish() for collector in collectors]
 
 
-def _transposed(stretch: Stretch, bands: int) -> Frames:
+def _varied(stretch: Stretch, bands: int, slowing: float) -> Frames:
+    powers = stretch.chunk.powers
+    frames = (np.arange(len(powers) * slowing) / slowing).astype(int)
     sources = np.clip(np.arange(BANDS) - bands, 0, BANDS - 1)
-    return Frames(replace(stretch.chunk, powers=stretch.chunk.powers.take(sources, axis=1)))
+    varied = powers.take(frames, axis=0, mode="clip").take(sources, axis=1)
+    return Frames(replace(stretch.chunk, powers=varied))
 
 
 def _background_places(recordings: Sequence[Recording], label: str) -> list[Mark]:
@@ -138,14 +141,14 @@ class _Collector:
             if other is not pattern and pattern.shares_band_with(other)
         }
         self._marks = marks[pattern.label]
-        self.marks_to_transpose = spread(self._marks, _MOST_TRANSPOSED)
+        self.marks_to_vary = spread(self._marks, _MOST_VARIED)
         self._rejected = rejected[pattern.label]
         rival_marks = [mark for label in sorted(self._rivals) for mark in marks[label]]
         self._refusals = [*self._rejected, *spread(rival_marks, _MOST_RIVAL_MARKS)]
 
         self._described_marks: list[Floats] = []
         self._described_refusals: list[Floats] = []
-        self._transposed: list[Floats] = []
+        self._varied: list[Floats] = []
         self._edge_patches: list[Floats] = []
         self._matches = _Sample(_MOST_MATCHES)
         self._on_refusals = _Sample(_MOST_ON_REFUSALS)
@@ -183,9 +186,9 @@ class _Collector:
             wanted &= stretch.holds(seconds)
             sample.add(frames, pattern, spans[wanted], correlations[wanted])
 
-    def add_transposed(self, stretch: Stretch, frames: Frames) -> None:
-        marks = frames.to_positions(stretch.spans(self.marks_to_transpose))
-        self._transposed.append(self._pattern.describe(frames, marks))
+    def add_varied(self, stretch: Stretch, frames: Frames, slowing: float) -> None:
+        marks = frames.to_positions(stretch.spans(self.marks_to_vary))
+        self._varied.append(self._pattern.describe(frames, marks * slowing))
 
     def _add_marks(self, stretch: Stretch, frames: Frames, own: Floats) -> None:
         pattern = self._pattern
@@ -204,7 +207,7 @@ class _Collector:
         examples = Examples(
             marks=marks,
             matches=self._matches.descriptions(width),
-            transposed=np.concatenate([marks[:0], *self._transposed]),
+            varied=np.concatenate([marks[:0], *self._varied]),
             refused=np.concatenate(
                 [*self._described_refusals, self._on_refusals.descriptions(width)]
             ),

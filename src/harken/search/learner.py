@@ -15,7 +15,7 @@ from harken.events import Event, Floats, Integers
 from harken.parallel import in_order, usable_cores
 from harken.search import scoring
 from harken.search.classifier import NOISE, similarity
-from harken.search.examples import read_stretch
+from harken.search.examples import read_stretch, spread
 from harken.search.finder import Finder, Found, Model
 from harken.search.frames import Frames
 from harken.search.spans import overlaps, spans_of
@@ -31,6 +31,12 @@ _LEAST_CONFIDENCE = 0.15
 _SAME_SPAN = 0.6
 # Only so many of a class's latest decisions count, which keeps each update quick.
 _MOST_DECISIONS = 300
+# Questions aim at a score this far from the threshold, which each decision moves by a step.
+_LOWEST_AIM = -0.1
+_HIGHEST_AIM = 0.5
+_AIM_STEP = 0.05
+# How typical a candidate is, is measured against this many of the others.
+_PEERS = 300
 
 # The recording, the sound as it was left, and whether it is one of its class.
 Decision = tuple[Path, Event, bool]
@@ -64,11 +70,18 @@ class Learner:
             self._pools.append(_Pool(found, recordings))
             for recording, event in zip(recordings, found.events(), strict=True):
                 self.candidates.append(Candidate(paths[recording], event))
+        self._aim = 0.0
         self._described: dict[tuple[Decision, str], tuple[Floats, float] | None] = {}
 
     def update(self, decisions: Iterable[Decision]) -> None:
         """Learn from all the decisions so far. One that is left out is forgotten."""
         given = list(decisions)
+        # A staircase: rejections lead to surer candidates and acceptances to less sure ones, so the
+        # questions settle where the real border is, wherever the threshold lies.
+        self._aim = 0.0
+        for _, _, accepted in given:
+            self._aim += -_AIM_STEP if accepted else _AIM_STEP
+            self._aim = min(max(self._aim, _LOWEST_AIM), _HIGHEST_AIM)
         for pool in self._pools:
             lessons = []
             for decision in reversed(given):
@@ -87,7 +100,7 @@ class Learner:
 
     def next(self, skip: Collection[int] = ()) -> int | None:
         """The index of the candidate that there is most to learn from, if any is left."""
-        gains = np.concatenate([np.zeros(0), *(pool.gains() for pool in self._pools)])
+        gains = np.concatenate([np.zeros(0), *(pool.gains(self._aim) for pool in self._pools)])
         gains[list(skip)] = -np.inf
         return int(gains.argmax()) if np.isfinite(gains).any() else None
 
@@ -189,6 +202,10 @@ class _Pool:
         self._first_variances = 1 - np.einsum("ce,ce->c", self._explained, alike)
         self._variances = self._first_variances
         self._scores = found.scores
+        peers = spread(range(len(recordings)), _PEERS)
+        weights = found.confidences[peers]
+        nearness = similarity(found.descriptions, found.descriptions[peers]) ** 2
+        self._typicality = nearness @ weights / weights.sum()
         # The candidates' covariance with each decided description, by that array's identity.
         self._covariances: dict[int, Floats] = {}
         self._learnt: list[tuple[int, float]] = []
@@ -227,10 +244,15 @@ class _Pool:
     def confidences(self) -> Floats:
         return scoring.confidence(self._scores, self.model.classifier.threshold)
 
-    def gains(self) -> Floats:
-        """How much an answer about each candidate would teach."""
-        confidences = self.confidences()
-        return confidences * (1 - confidences) * self._variances
+    def gains(self, aim: float) -> Floats:
+        """How much an answer about each candidate would teach.
+
+        It is most for one that could go either way, is unlike all that was decided, and is like
+        many other candidates. The classes take turns.
+        """
+        chances = scoring.confidence(self._scores - aim, self.model.classifier.threshold)
+        turn = 1 / (1 + len(self._learnt))
+        return chances * (1 - chances) * self._variances * self._typicality * turn
 
     def _covariances_with(self, keys: list[int], decided: Floats, alike: Floats) -> Floats:
         """(decisions, candidates). Only those of new decisions are computed."""

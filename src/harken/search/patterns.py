@@ -28,7 +28,10 @@ _FURTHEST = 5
 _SHORTEST_FRAMES = 4
 
 _LEAST_CORRELATION = 0.25
-_PROPOSALS_PER_LENGTH = 3
+# The proposals in the time of one sound: for all classes together, and the bounds for each. The
+# more classes there are, the less of the audio each can fill.
+_PROPOSALS_IN_ALL = 16
+_PROPOSALS_PER_CLASS = (1, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Pattern:
     usual_length: float
     tried_lengths: tuple[float, ...]
     template: Floats  # (cells, pairs of bands)
+    proposals_per_length: float
 
     @classmethod
     def fit(
@@ -51,6 +55,7 @@ class Pattern:
         groups: range,
         lengths: Floats,
         shapes: Sequence[Floats],
+        classes: int,
     ) -> Self:
         """From the lengths of the marks in frames, and the `coarse_shapes` of some of them."""
         usual = float(np.median(lengths))
@@ -59,7 +64,9 @@ class Pattern:
         # All classes take their lengths from one series, so that they can share the cells.
         steps = range(round(2 * math.log2(shortest)), round(2 * math.log2(longest)) + 1)
         tried = tuple(2 ** (step / 2) for step in steps)
-        return cls(label, band, groups, usual, tried, _template(np.concatenate(shapes)))
+        template = _template(np.concatenate(shapes))
+        proposals = float(np.clip(_PROPOSALS_IN_ALL / classes, *_PROPOSALS_PER_CLASS))
+        return cls(label, band, groups, usual, tried, template, proposals)
 
     def propose(self, frames: Frames) -> tuple[Floats, Floats]:
         """The spans at which the template fits best, and its correlation with each."""
@@ -73,7 +80,7 @@ class Pattern:
         table = np.concatenate(found)
         middles = centres(table)
         table = table[(middles > 0) & (middles < frames.count)]
-        most = math.ceil(_PROPOSALS_PER_LENGTH * (frames.count / self.usual_length + 2))
+        most = math.ceil(self.proposals_per_length * (frames.count / self.usual_length + 2))
         table = table[np.argsort(-table[:, 2], kind="stable")[:most]]
         return np.ascontiguousarray(table[:, :2]), table[:, 2]
 

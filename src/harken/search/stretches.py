@@ -94,7 +94,9 @@ def fit_patterns(
         frame_counts = lengths(spans_of(mark.event for mark in marks[label]))
         frame_counts /= front_end.frame_seconds
         patterns.append(
-            Pattern.fit(label, extent.bounds, groups[label], frame_counts, shapes[label])
+            Pattern.fit(
+                label, extent.bounds, groups[label], frame_counts, shapes[label], len(extents)
+            )
         )
     return patterns
 
