@@ -71,7 +71,8 @@ def test_the_graph_gives_the_network_s_scores(trained, sets):
 
 
 def test_the_report_leads_with_what_was_found_missed_and_false(trained):
-    _, header, _, *rows = filter(None, report(trained[0]).splitlines())
+    text = report(trained[0])
+    header, _, *rows = text[text.index("Class") :].splitlines()
     assert header.split()[2:5] == ["Found", "Missed", "False"]
     counts = [[int(count) for count in row.split()[1:4]] for row in rows[:2]]
     assert sum(found + missed for _, found, missed in counts) == 20
@@ -175,9 +176,11 @@ def test_a_student_learns_some_of_a_teacher_s_classes_without_labels(sets, tmp_p
         "network.gru_layers": 1,
         "network.dropout": 0,
         "network.dropstep": 0,
+        "augmentation": {},
         "precision": "float32",
-        "stages.detection.steps": 120,
-        "stages.detection.batch": {"unlabelled": 8},
+        # Enough for the batch statistics to settle.
+        "stages.detection.steps": 400,
+        "stages.detection.batch": {"unlabelled": 2},
         "stages.detection.objective.teacher_decay": 0.8,
     }
     harken.train(
