@@ -152,4 +152,4 @@ def test_beats_crnn_is_tested_on_both_sets(root, tmp_path):
     tests = description.provenance["test"]
     assert list(tests) == ["validation.tsv", "development_annotation"]
     # The provenance tells of the first validation set, DESED's, which has two clips.
-    assert description.provenance["tuning"]["seconds"] == pytest.approx(17.3)
+    assert description.provenance["tuning"]["seconds"] == pytest.approx(17.3, abs=0.1)

@@ -1,8 +1,8 @@
-"""A background for marks that come with none.
+"""A background for marks that come with little or none.
 
-From marks alone, or marks and rejected candidates, a network never learns what ordinary audio is
-like, and fires anywhere in it. As is usual in learning from positive and unlabelled examples, the
-audio that is plainly unlike every mark then serves as the negatives.
+From a few marks, a network hardly learns what else there is to hear, and fires on any sound that
+it has not met. As is usual in learning from positive and unlabelled examples, the audio that is
+plainly unlike every mark then serves as more negatives.
 """
 
 import logging
@@ -19,10 +19,8 @@ from harken.training.data.partial import known_stretches
 
 log = logging.getLogger(__name__)
 
-# A class needs this many seconds of checked background.
-_LEAST_BACKGROUND = 5.0
 # What `find` gives this confidence stays unknown. Its own threshold is 0.5.
-_DOUBTFUL = 0.2
+_DOUBTFUL = 0.3
 # So does this share of its length on either side, as its ends are only estimates.
 _DOUBT_MARGIN = 0.25
 # Seconds that are searched on either side of the labels: in all, and at most beside each stretch.
@@ -31,9 +29,9 @@ _FURTHEST = 120.0
 
 
 def with_background(
-    recordings: Sequence[Decoded], rate: int, options: AudioOptions
+    recordings: Sequence[Decoded], rate: int, least_seconds: float, options: AudioOptions
 ) -> list[Decoded]:
-    """The strongly labelled recordings, with more checked spans for the classes that need them."""
+    """The strongly labelled recordings, with more spans for classes with too little background."""
     classes = {label for decoded in recordings for label in decoded.recording.classes}
     partial = [decoded for decoded in recordings if decoded.recording.checked is not None]
     if not partial:
@@ -41,12 +39,12 @@ def with_background(
     lacking = sorted(
         label
         for label in classes
-        if sum(_background(decoded, label, rate) for decoded in recordings) < _LEAST_BACKGROUND
+        if sum(_background(decoded, label, rate) for decoded in recordings) < least_seconds
     )
     if not lacking:
         return list(recordings)
     log.info(
-        "Hardly any audio was checked for %s, so what is plainly unlike the marks counts as absent",
+        "Little audio was checked for %s, so what is plainly unlike the marks counts as absent",
         some_of(lacking),
     )
     labelled = [decoded.recording for decoded in recordings]

@@ -80,7 +80,9 @@ def prepare_sets(
 
     training = _by_role(learning, recipe)
     if "strong" in training and not teacher:
-        training["strong"] = with_background(training["strong"], timing.sample_rate, recipe.data)
+        training["strong"] = with_background(
+            training["strong"], timing.sample_rate, recipe.targets.least_background, recipe.data
+        )
     mixer = SceneMixer(training.get("clips", ()), timing, recipe.scenes)
     mixer.check_names()
     classes = _model_classes(training, mixer, recipe, teacher)

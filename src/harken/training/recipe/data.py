@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from harken.detection.options import AudioOptions
 from harken.labels.contents import LabelOptions
@@ -96,3 +96,7 @@ class TargetSettings(Settings):
 
     gap: NonNegativeInt = 0
     """Frames forced between quick repeats of one class, so that they stay separate events."""
+
+    least_background: NonNegativeFloat = 60.0
+    """With partial labels: if a class has fewer checked seconds without it than this, audio that
+    is plainly unlike its marks counts as absent too."""
