@@ -105,6 +105,17 @@ def test_a_user_s_file_in_the_record_s_place_stops_the_run(name, sets, recipes, 
     assert own.read_text() == "Mine"
 
 
+def test_a_refused_run_leaves_no_decoded_audio(recipes, cli, tmp_path):
+    samples, _ = scene(np.random.default_rng(0))
+    write_labelled(tmp_path / "set/a.wav", samples, [harken.Event("low", 500, 2050)])
+    model = tmp_path / "model"
+    outcome = cli(
+        "train", "--recipe", recipes["quick"], "--labelled", tmp_path / "set", "-o", model
+    )
+    assert (outcome.status, "milliseconds" in outcome.err) == (1, True)
+    assert not (model / "training/unfinished").exists()
+
+
 HOLDING = """
 import sys, pathlib, harken.outputs
 with harken.outputs.locked(pathlib.Path(sys.argv[1])):

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -168,6 +169,15 @@ def test_two_processes_stay_in_step_on_different_clips(options, tmp_path):
     )
     torch.testing.assert_close(weights, other_weights, rtol=0, atol=0)
     assert [one != other for one, other in zip(losses, other_losses, strict=True)] == [True] * 8
+
+
+def test_a_run_inside_its_own_set_s_folder_resumes(sets, recipes, tmp_path):
+    own = shutil.copytree(sets / "labelled", tmp_path / "own")
+    recipe = recipe_for(FEW_STEPS, recipe=recipes["quick"], labelled=own)
+    first = fit(launch("cpu"), recipe, RunRecord(own / "training"))
+    again = fit(launch("cpu"), recipe, RunRecord(own / "training"))
+    assert again.sets.fingerprint == first.sets.fingerprint
+    assert_same_weights(again, first)
 
 
 def test_a_slurm_job_s_tasks_are_not_taken_for_processes(fitted, monkeypatch):

@@ -12,7 +12,7 @@ from lightning_fabric import Fabric
 
 from harken.convert.pretrained import Pretrained, find_pretrained
 from harken.detection.detector import Detector
-from harken.errors import RecipeError, some_of
+from harken.errors import HarkenError, RecipeError, some_of
 from harken.model.description import Description, Precision, usual_bands
 from harken.model.folder import WEIGHTS_FILE, check_vacant, read_description
 from harken.model.timing import Timing
@@ -62,7 +62,12 @@ def train(
     with locked(output) if fabric.is_global_zero else contextlib.nullcontext():
         check_vacant(output, overwrite)
         record.check()
-        network, trainer, sets = fit(fabric, recipe, record, teacher)
+        try:
+            network, trainer, sets = fit(fabric, recipe, record, teacher)
+        except HarkenError:
+            if fabric.is_global_zero and not record.checkpoint.exists():
+                record.remove_work()  # There is nothing to resume, and it may be gigabytes.
+            raise
         if not fabric.is_global_zero:
             return
         report = finish(
@@ -81,7 +86,8 @@ def fit(
     """Train a network, or go on from the record's checkpoint, without writing a model."""
     listed = list_sets(recipe, teacher.classes if teacher else ())
     pretrained, encoder = _find_encoder(recipe)
-    recipe = adapt_network(recipe, listed, encoder, teacher and teacher.description.timing)
+    teacher_timing = teacher.description.timing if teacher else None
+    recipe = adapt_network(recipe, listed, encoder, teacher_timing)
     try:
         recipe.network.check_encoder(encoder)
     except ValueError as cause:

@@ -150,7 +150,7 @@ class Trainer:
         objective.eval()
         if not self.validation or stage.keep == "last":
             state.best_weights = {}
-        all_figures = {}
+        all_figures: dict[str, float] = {}
         for name, network in objective.candidates().items():
             figures = self._figures(objective, network, stage)
             all_figures |= {f"{name} {figure}": value for figure, value in figures.items()}

@@ -157,8 +157,8 @@ def _fit_schedule(stage: Table, changed: Table) -> None:
 
 def _fit_objective(stage: Table, changed: Table) -> None:
     """With another kind of objective, the settings that it does not have are dropped."""
-    kind = _tables_in(changed).get("objective", {}).get("kind")
+    kind = str(_tables_in(changed).get("objective", {}).get("kind"))
     inherited = _tables_in(stage).get("objective")
-    if inherited and str(kind) in OBJECTIVES:
+    if inherited and kind in OBJECTIVES:
         known = OBJECTIVES[kind].model_fields
         stage["objective"] = {key: value for key, value in inherited.items() if key in known}
