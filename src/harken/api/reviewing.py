@@ -94,7 +94,8 @@ def reviewing(
             session = _session_from_examples(paths, options.like, checked, options)
         else:
             session = _session_from_results(paths, model, checked, options)
-        log.info("%d candidates, of which %d are checked", len(session.done), session.done.sum())
+        in_play = session.in_play()
+        log.info("%d candidates, %d checked so far", in_play.sum(), (in_play & session.done).sum())
         order = options.order or ("learning" if options.like else "surest")
         with serving(
             listener, session, order, AudioOptions(**options.keywords(AudioOptions))

@@ -40,6 +40,7 @@ _PAGE_HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _SLOWEST = 100
+_SHORTEST_SECONDS = 1e-5
 
 ClassName = Annotated[str, StringConstraints(pattern=r"\S", max_length=1000)]
 
@@ -58,7 +59,7 @@ class _Box(Settings):
     offset: NonNegativeFloat
 
     def event(self) -> Event:
-        if self.offset <= self.onset:
+        if self.offset - self.onset < _SHORTEST_SECONDS:
             raise UsageError("a sound must end after it starts")
         return Event(self.label, self.onset, self.offset)
 

@@ -18,7 +18,8 @@ from harken.reviewing.learning import Learning
 from harken.reviewing.orders import Order, spread_turns
 
 _EVEN_ODDS = 0.5
-# A checked set keeps times to the microsecond.
+# Decisions keep times to the microsecond.
+_DECIMALS = 6
 _SAME_TIME_SECONDS = 1e-5
 
 
@@ -139,7 +140,7 @@ class Session:
     def add(self, index: int, sound: Event) -> Outcome:
         """Mark a missed sound in a candidate's recording."""
         job = self.candidates[index].job
-        mark = Mark(job.path, sound, "added")
+        mark = Mark(job.path, _rounded(sound), "added")
         if mark in self.marks[job]:
             raise UsageError("That sound has been added already.")
         self.checked.add(mark)
@@ -165,8 +166,8 @@ class Session:
         job, proposed = self.candidates[index]
         if self.decided[index]:
             return self._earlier_answer(index)
-        proposed = replace(proposed, confidence=float(self._confidences[index]))
-        mark = Mark(job.path, event, decision, proposed)
+        proposed = replace(proposed, confidence=round(float(self._confidences[index]), 3))
+        mark = Mark(job.path, _rounded(event), decision, _rounded(proposed))
         self.checked.add(mark)
         if self._skipped[index]:
             self.undo(self._answers[index])
@@ -231,3 +232,9 @@ class Session:
             if event.label == proposed.label and apart < _SAME_TIME_SECONDS:
                 return index
         return None
+
+
+def _rounded(event: Event) -> Event:
+    return replace(
+        event, onset=round(event.onset, _DECIMALS), offset=round(event.offset, _DECIMALS)
+    )
