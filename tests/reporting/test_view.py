@@ -1,10 +1,15 @@
 """`harken view`, as far as it needs no browser."""
 
+import base64
 import inspect
+import io
+import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support.archives import write_burst
 from support.audio import burst, tone, write_audio
 from support.models import write_energy_model
@@ -56,6 +61,17 @@ def test_a_long_spectrogram_is_thinned_and_keeps_its_times(energy_model, monkeyp
     loud = np.flatnonzero(timeline.spectrogram.max(axis=0) > 200) * timeline.column_seconds
     assert timeline.spectrogram.shape[1] <= 500
     assert (loud[0], loud[-1]) == pytest.approx((88, 89), abs=timeline.column_seconds)
+
+
+def test_a_click_shows_in_the_coarsest_spectrogram_of_a_page(energy_model, tmp_path):
+    audio = write_audio(tmp_path / "a.wav", burst(120, 88, 88.01), RATE)
+    page = harken.view(audio, tmp_path / "a.html", model=energy_model).read_text()
+    coarsest = json.loads(re.search('application/json">(.*?)</script>', page)[1])["layers"][-1]
+    (tile,) = coarsest["tiles"]
+    red = np.asarray(Image.open(io.BytesIO(base64.b64decode(tile.partition(",")[2]))))[..., 0]
+    assert red.shape[1] < 1500
+    assert red.max() > 200
+    assert red.max(axis=0).argmax() * coarsest["columnSeconds"] == pytest.approx(88, abs=0.5)
 
 
 def test_two_recordings_of_one_name_do_not_replace_each_other(

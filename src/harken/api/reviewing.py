@@ -14,6 +14,7 @@ from pydantic import Field, model_validator
 
 from harken.api.results import ResultOptions, Results
 from harken.archive.jobs import list_jobs
+from harken.archive.progress import ProgressBar
 from harken.detection.detector import Detector
 from harken.detection.options import AudioOptions
 from harken.errors import HarkenError, UsageError, suggestion
@@ -29,7 +30,6 @@ from harken.reviewing.session import Session
 from harken.search.examples import read_examples
 from harken.search.finder import Finder
 from harken.search.learner import Learner
-from harken.terminal import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -128,12 +128,12 @@ def _session_from_examples(
     examples = read_examples(like, LabelOptions(**options.keywords(LabelOptions)), options.audio)
     finder = Finder.learn(examples, options.channel, options.salvage)
     classes = _chosen_classes(finder.classes, options, like)
-    with progress_bar() as bar:
-        task = bar.add_task("Searching", total=len(jobs))
-        files = [job.path for job in jobs]
-        learner = Learner(finder, files, lambda _: bar.advance(task), options.threads)
-
     by_path = {job.path: job for job in jobs}
+    with ProgressBar(jobs, options.progress) as bar:
+        learner = Learner(
+            finder, list(by_path), lambda path: bar.finish(by_path[path]), options.threads
+        )
+
     kept = {
         index: Candidate(by_path[path], event)
         for index, (path, event) in enumerate(learner.candidates)

@@ -60,8 +60,11 @@ def mp3(samples: Samples, rate: int) -> bytes:
 
 def audible(samples: Samples, rate: int, playing_rate: int, slowed: int = 1) -> Samples:
     """A short excerpt at an even loudness, `slowed` times slower when played at `playing_rate`."""
-    blocks = from_blocks([samples - samples.mean()], rate).at(playing_rate * slowed)
-    resampled = np.concatenate(list(blocks))
+    new_rate = playing_rate * slowed
+    # The resampler gives nothing for fewer samples than its filter is long.
+    padding = np.zeros(rate // 10, np.float32)
+    blocks = from_blocks([samples - samples.mean(), padding], rate).at(new_rate)
+    resampled = np.concatenate(list(blocks))[: math.ceil(len(samples) * new_rate / rate)]
     peak = max(float(np.abs(resampled).max()), _PLAYING_PEAK / _MOST_GAIN)
     return resampled * np.float32(_PLAYING_PEAK / peak)
 

@@ -41,7 +41,8 @@ class Spectrogram:
         self._spectra_per_column = 1
         # The padding puts each window's centre in the middle of its hop.
         self._waiting = np.zeros(max(0, fft_size - hop) // 2, np.float32)
-        self._blocks: list[NDArray[np.float16]] = []  # Each is (columns, rows), in decibels.
+        # Each is (columns, rows), in levels that are not yet shifted to lie from 0 to 255.
+        self._blocks: list[NDArray[np.int16]] = []
         self._columns = 0
 
     @property
@@ -58,10 +59,9 @@ class Spectrogram:
 
     def finish(self) -> Levels:
         self.feed(np.zeros(len(self._window) + 2 * self.column_samples, np.float32))
-        decibels = np.concatenate(self._blocks).T
-        floor = max(float(decibels.max()), _QUIETEST_PEAK_DECIBELS) - _RANGE_DECIBELS
-        above_floor = (decibels - floor).clip(0, _RANGE_DECIBELS)
-        return (above_floor * _LEVELS_PER_DECIBEL).astype(np.uint8)
+        levels = np.concatenate(self._blocks).T
+        peak = max(int(levels.max()), round(_QUIETEST_PEAK_DECIBELS * _LEVELS_PER_DECIBEL))
+        return (levels + (255 - peak)).clip(0, 255).astype(np.uint8, order="C")
 
     def _add(self, columns: int) -> None:
         used = columns * self.column_samples
@@ -69,7 +69,8 @@ class Spectrogram:
         spectra = np.abs(np.fft.rfft(frames * self._window))  # (frames, bins)
         by_column = spectra.reshape(columns, self._spectra_per_column, -1).max(axis=1)
         by_row = np.maximum.reduceat(by_column, self._first_bins, axis=1)  # (columns, rows)
-        self._blocks.append((20 * np.log10(by_row + _SILENCE)).astype(np.float16))
+        decibels = 20 * np.log10(by_row + _SILENCE)
+        self._blocks.append(np.round(decibels * _LEVELS_PER_DECIBEL).astype(np.int16))
         self._waiting = self._waiting[used:]
         self._columns += columns
 
@@ -108,8 +109,10 @@ def without_empty_top(levels: Levels, highest_frequency: float) -> tuple[Levels,
 
 def jpeg(levels: Levels, quality: int = 75) -> bytes:
     """A spectrogram in colour, with its highest frequency at the top."""
+    image = Image.fromarray(levels[::-1])
+    image.putpalette(SPECTROGRAM_COLOURS.tobytes())
     file = io.BytesIO()
-    Image.fromarray(SPECTROGRAM_COLOURS[levels[::-1]]).save(file, "JPEG", quality=quality)
+    image.convert("RGB").save(file, "JPEG", quality=quality)
     return file.getvalue()
 
 

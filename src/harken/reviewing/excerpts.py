@@ -46,7 +46,7 @@ def render_excerpt(
         raise AudioError(f"{path}: ends before {start:.3f} s")
     samples = np.concatenate(list(excerpt.mono(options.channel).at(rate)))
 
-    levels, column_seconds = _spectrogram(samples - samples.mean(), rate)
+    levels, column_seconds = _spectrogram(samples, rate)
     levels, highest_frequency = without_empty_top(levels, rate / 2)
     slowed = slowed or slowing_for(event, samples, rate, start)
     playing_rate = int(np.clip(rate // slowed, *_PLAYING_RATES))
@@ -68,10 +68,11 @@ def _spectrogram(samples: Samples, rate: int) -> tuple[Levels, float]:
     fft_size = int(np.clip(2 ** round(math.log2(len(samples) * _FFT_SHARE)), *_FFT_SIZES))
     hop = int(np.clip(len(samples) // _COLUMNS, 1, fft_size // 2))
     # The cuts at both ends would show as clicks.
-    places = np.arange(len(samples), dtype=np.float32)
-    from_ends = np.minimum(places, places[::-1])
-    fade = np.sin(np.minimum(from_ends / fft_size, 1) * (np.pi / 2)) ** 2
+    fade = np.hanning(2 * fft_size)[: min(fft_size, len(samples))]
+    faded = samples - samples.mean()
+    faded[: len(fade)] *= fade
+    faded[-len(fade) :] *= fade[::-1]
     spectrogram = Spectrogram(fft_size, hop, _ROWS, most_columns=2 * _COLUMNS)
-    spectrogram.feed(samples * fade)
+    spectrogram.feed(faded)
     levels = spectrogram.finish()
     return levels, spectrogram.column_samples / rate

@@ -57,7 +57,7 @@ class Session:
         self.learns = learning is not None
         self._learning = learning
         self._has_news = True  # Whether the learner lacks a decision.
-        self._confidences = candidates.confidences
+        self._confidences: Floats = candidates.confidences
         self._spread = spread_turns(candidates.confidences, candidates.columns)
 
         self.marks: dict[Job, list[Mark]] = defaultdict(list)

@@ -20,8 +20,8 @@ const HISTORY_KEY = `history${location.search}`;
 const history = JSON.parse(sessionStorage.getItem(HISTORY_KEY) ?? "[]");
 let latestStep = null;
 let busy = false;
-// How slowly the user has asked to hear this candidate, or null for as slowly as it needs.
-let slowed = null;
+// How many times slower than life this candidate must play to be heard at all.
+let neededSlowing = 1;
 
 /** Run one thing at a time. A key that comes meanwhile would judge a sound that nobody has seen. */
 async function alone(work) {
@@ -72,7 +72,7 @@ async function bringOn(candidate) {
   }
   stop();
   cancelDrag();
-  slowed = null;
+  neededSlowing = excerpt?.slowed ?? 1;
   const edges = candidate && { onset: candidate.onset, offset: candidate.offset };
   Object.assign(view, { candidate, excerpt, edges, draft: null });
   byId("unreadable").hidden = !problem;
@@ -114,7 +114,7 @@ export function exportFiles() {
 }
 
 /** Show another stretch of the same recording. */
-export function look(stretch) {
+export function look(stretch, slowed = view.excerpt.slowed) {
   return alone(async () => {
     const excerpt = await fetchExcerpt(view.candidate, stretch, slowed);
     stop();
@@ -124,10 +124,8 @@ export function look(stretch) {
 }
 
 export async function toggleSlow() {
-  const usual = await fetchExcerpt(view.candidate, stretchAround(view.candidate));
-  const slow = usual.slowed > 1 ? usual.slowed : USUAL_SLOWING;
-  slowed = view.excerpt.slowed > 1 ? 1 : slow;
-  await look(view.excerpt);
+  const slow = neededSlowing > 1 ? neededSlowing : USUAL_SLOWING;
+  await look(view.excerpt, view.excerpt.slowed > 1 ? 1 : slow);
   playBox();
 }
 
