@@ -46,7 +46,7 @@ def test_a_decision_changes_the_confidences_and_undoing_restores_them(folder):
         second = call(url, "skip", candidate=first["id"])["candidate"]
         rejected = call(url, "reject", candidate=first["id"])
         assert rejected["candidate"]["confidence"] < second["confidence"]
-        assert call(url, "undo", step=rejected["step"])["candidate"] == first
+        assert call(url, "undo")["candidate"] == first
 
 
 def test_the_learners_order_resumes_and_the_set_has_the_examples(folder):
@@ -68,5 +68,5 @@ def test_examples_that_were_corrected_are_replaced(folder):
         pass
     write_marks(folder, [(1.01, "call"), (2, "hoot")])
     with serve(folder, like=folder / "audio") as url:
-        assert call(url, "state")["latestStep"] is None
+        assert not call(url, "state")["canUndo"]
     assert [row[2:4] for row in saved(folder) if row[0] == "given"] == [("call", 1.01), ("hoot", 2)]

@@ -168,7 +168,7 @@ def test_the_same_command_resumes_and_can_undo(folder):
         after = call(url, "state")
         for key in ("candidate", "progress", "classes", "neighbours"):
             assert after[key] == before[key]
-        assert call(url, "undo", step=after["latestStep"])["candidate"]["confidence"] == 0.45
+        assert call(url, "undo")["candidate"]["confidence"] == 0.45
     assert [row[0] for row in saved(folder)] == ["accepted", "relabelled"]
 
 

@@ -73,7 +73,8 @@ class _Marking(_Answering):
 
 
 class _Undoing(_Asking):
-    step: NonNegativeInt
+    # The steps that this tab has taken, oldest first.
+    steps: tuple[int, ...] = ()
 
 
 class _Looking(Settings):
@@ -128,9 +129,9 @@ class _Calls:
         return await self.state(body, shown=body.candidate) | describe_outcome(outcome)
 
     async def undo(self, body: _Undoing) -> Json:
-        step = self._session.undo(body.step)
+        step = self._session.undo(body.steps)
         if step is None:
-            return await self.state(body) | {"message": "Another tab has undone that already."}
+            return await self.state(body) | {"message": "There is nothing to undo."}
         message = f"Undone: {step_in_words(step)}."
         return await self.state(body, shown=step.candidate) | {"message": message}
 

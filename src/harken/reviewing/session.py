@@ -81,8 +81,8 @@ class Session:
         return self._skipped & ~self.done
 
     @property
-    def latest_step(self) -> int | None:
-        return next(reversed(self._steps), None)
+    def can_undo(self) -> bool:
+        return bool(self._steps)
 
     def in_play(self) -> NDArray[np.bool_]:
         """Flags the candidates that progress counts. Most of a learner's are background."""
@@ -146,21 +146,15 @@ class Session:
         self.checked.add(mark)
         return self._take(Step(job, mark, index))
 
-    def undo(self, number: int) -> Step | None:
-        """Take a step back, unless another tab has done so."""
-        step = self._steps.get(number)
-        if step is None:
-            return None
-        if step.mark:
-            self.checked.remove(step.mark)
-        del self._steps[number]
-        self._apply(number, step, is_taken=False)
-        return step
+    def undo(self, own_steps: Sequence[int]) -> Step | None:
+        """Take back the latest of a tab's own steps, or if none is left the latest of all."""
+        standing = [number for number in own_steps if number in self._steps] or list(self._steps)
+        return self._take_back(standing[-1]) if standing else None
 
     def unskip(self) -> None:
         for number, step in list(self._steps.items()):
             if step.mark is None:
-                self.undo(number)
+                self._take_back(number)
 
     def _decide(self, index: int, event: Event, decision: Decision) -> Outcome:
         job, proposed = self.candidates[index]
@@ -170,7 +164,7 @@ class Session:
         mark = Mark(job.path, _rounded(event), decision, _rounded(proposed))
         self.checked.add(mark)
         if self._skipped[index]:
-            self.undo(self._answers[index])
+            self._take_back(self._answers[index])
         return self._take(Step(job, mark, index))
 
     def _earlier_answer(self, index: int) -> Outcome:
@@ -182,6 +176,14 @@ class Session:
         self._steps[number] = step
         self._apply(number, step, is_taken=True)
         return Outcome(number, step)
+
+    def _take_back(self, number: int) -> Step:
+        step = self._steps[number]
+        if step.mark:
+            self.checked.remove(step.mark)
+        del self._steps[number]
+        self._apply(number, step, is_taken=False)
+        return step
 
     def _apply(self, number: int, step: Step, is_taken: bool) -> None:
         """Bring the counts up to date with a step that is taken, or taken back."""

@@ -29,7 +29,7 @@ def describe(session: Session, order: Order, only: str | None, shown: int | None
             "skipped": int(session.skipped.sum()),
         },
         "classes": _classes(session),
-        "latestStep": session.latest_step,
+        "canUndo": session.can_undo,
     }
 
 

@@ -13,12 +13,11 @@ const LEAD = 0.02;
 // An arrow key moves an edge by this share of the stretch that is shown.
 const NUDGE = 1 / 200;
 const USUAL_SLOWING = 4;
-// The address has the token, so another run of the server starts another history.
-const HISTORY_KEY = `history${location.search}`;
+// The address has the token, so another run of the server starts with no steps.
+const STEPS_KEY = `steps${location.search}`;
 
 // The numbers of this tab's steps, which it undoes before any other tab's.
-const history = JSON.parse(sessionStorage.getItem(HISTORY_KEY) ?? "[]");
-let latestStep = null;
+const ownSteps = JSON.parse(sessionStorage.getItem(STEPS_KEY) ?? "[]");
 let busy = false;
 // How many times slower than life this candidate must play to be heard at all.
 let neededSlowing = 1;
@@ -44,11 +43,8 @@ export function isBusy() {
 
 async function send(name, body = {}) {
   const state = await call(name, { ...choices(), ...body });
-  if ("step" in state && !history.includes(state.step)) history.push(state.step);
-  if (name === "undo") history.pop();
-  sessionStorage.setItem(HISTORY_KEY, JSON.stringify(history));
-  latestStep = state.latestStep;
-  byId("undo").disabled = latestStep === null;
+  if ("step" in state) ownSteps.push(state.step);
+  sessionStorage.setItem(STEPS_KEY, JSON.stringify(ownSteps));
 
   // After a missed sound was added, the candidate stays as the user has it.
   const stays = name === "add" && state.candidate?.id === view.candidate.id;
@@ -99,7 +95,7 @@ export function skip() {
 
 export function undo() {
   if (view.draft) return dropChanges();
-  return alone(() => send("undo", { step: history.at(-1) ?? latestStep }));
+  return alone(() => send("undo", { steps: ownSteps }));
 }
 
 export function unskip() {

@@ -26,6 +26,7 @@ export function showState(state) {
   const parts = [`${done.toLocaleString("en")} of ${about}${total.toLocaleString("en")} checked`];
   if (skipped) parts.push(`${skipped} skipped`);
   byId("progress-text").value = parts.join(", ");
+  byId("undo").disabled = !state.canUndo;
   showClasses(state.classes, state.candidate?.label);
   if (byId("only").length === 0) listClassesToChoose(state.classes);
 
