@@ -38,7 +38,7 @@ class Mp3Encoder:
         self._track = self._container.add_stream(
             "mp3", rate=stored_rate, layout="mono", options=faster
         )
-        self._track.bit_rate = _BITS_PER_SAMPLE * stored_rate
+        self._track.codec_context.bit_rate = _BITS_PER_SAMPLE * stored_rate
 
     def feed(self, block: Samples) -> None:
         frame = av.AudioFrame.from_ndarray(block.clip(-1, 1)[None], format="fltp", layout="mono")

@@ -39,7 +39,8 @@ function rowFor({ label, candidates, checked, right, interval }, current) {
   const progress = `${checked.toLocaleString("en")} / ${candidates.toLocaleString("en")}`;
   const precision = element("td", { className: "number" });
   if (checked) {
-    const range = element("small", { className: "muted" }, ` (${interval.map(percent).join("–")})`);
+    const [low, high] = interval.map(percent);
+    const range = element("small", { className: "muted" }, ` (${low}–${high})`);
     precision.append(`${percent(right / checked)} %`, range);
   }
   const cells = [name, element("td", { className: "number" }, progress), precision];

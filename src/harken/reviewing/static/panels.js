@@ -7,7 +7,7 @@ import { draw } from "page/stage.js";
 import { activeBox, view } from "page/view.js";
 
 // Nobody can judge a sound that could not be read.
-const NEED_AUDIO = "play play-context slow new earlier later zoom-out zoom-in accept reject relabel";
+const NEED_AUDIO = "#tools button, #accept, #reject, #relabel";
 
 export function say(text, isProblem = false) {
   byId("message").textContent = text;
@@ -58,7 +58,7 @@ export function showCandidate() {
 
   byId("accept-text").textContent = draft ? "Add" : "Accept";
   byId("reject-text").textContent = draft ? "Discard" : "Reject";
-  for (const id of NEED_AUDIO.split(" ")) byId(id).disabled = !excerpt;
+  for (const button of document.querySelectorAll(NEED_AUDIO)) button.disabled = !excerpt;
   byId("skip").disabled = Boolean(draft);
   const slowed = excerpt?.slowed ?? 1;
   byId("slow").ariaPressed = String(slowed > 1);
