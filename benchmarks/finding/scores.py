@@ -26,14 +26,10 @@ class Result(NamedTuple):
 
 
 def score_finding(like: Path, recordings: Sequence[Recording]) -> Result:
-    """Run `harken.find` as a user would, once with its own threshold and once ranked."""
+    """One ranked list gives every figure, as find's own threshold is a confidence of 0.5."""
     paths = [recording.path for recording in recordings]
-    results = []
-    for top in (None, RANKED):
-        by_name = harken.find(paths, like=like, top=top).events
-        results.append(score({path: by_name.get(path.name, []) for path in paths}, recordings))
-    listed, ranked = results
-    return ranked._replace(own_f1=listed.own_f1)
+    by_name = harken.find(paths, like=like, top=RANKED).events
+    return score({path: by_name[path.name] for path in paths}, recordings)
 
 
 def score(found: Mapping[Path, Sequence[Event]], recordings: Sequence[Recording]) -> Result:

@@ -14,6 +14,8 @@ NOISE = 0.3
 _VARIED_NOISE = 0.6
 _UNKNOWN_NOISE = 3.0
 
+# Where the marks are less alike than this, self-training drifts, and gets one round.
+_LOOSE = 0.45
 _SELF_TRAINING_ROUNDS = 5
 # An unknown sound counts as absent up to the first share of the marks' score, and as present from
 # the second.
@@ -84,7 +86,8 @@ class Classifier:
         # Unknown sounds start as absent. Those that score as the marks do then count as present.
         marked = slice(len(given.marks) + len(given.matches))
         unknown = slice(len(examples) - len(given.unknown), None)
-        for _ in range(_SELF_TRAINING_ROUNDS):
+        is_loose = len(given.marks) > 1 and _mutual_similarity(given.marks) < _LOOSE
+        for _ in range(1 if is_loose else _SELF_TRAINING_ROUNDS):
             # What each example would score, had it been left out.
             left_out = targets - precision @ targets / np.diag(precision)
             usual = max(np.median(left_out[marked]), 0.05)

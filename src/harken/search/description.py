@@ -19,17 +19,17 @@ CONTEXT_LENGTHS = 6.5
 
 # What each part's squared distance counts for. docs/finding.md says how they were chosen.
 WEIGHTS = {
-    "shape": 1.5,
+    "shape": 1.4,
     "envelope": 0.4,
-    "spectrum": 0.6,
-    "frequency": 1.0,
-    "texture": 2.5,
-    "direction": 1.0,
-    "context_texture": 0.7,
-    "context_direction": 0.5,
+    "spectrum": 0.5,
+    "frequency": 2.5,
+    "texture": 2.0,
+    "direction": 1.6,
+    "context_texture": 1.1,
+    "context_direction": 0.8,
     "length": 0.6,
     "level": 0.3,
-    "prominence": 1.2,
+    "prominence": 1.3,
     "contrast": 0.2,
 }
 

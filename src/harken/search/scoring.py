@@ -11,7 +11,7 @@ EVEN = 0.5
 _SLOPE = 7.3
 
 # Two classes claim the same sound if their spans share this much of their union.
-_SAME_SOUND = 0.4
+_SAME_SOUND = 0.25
 _RIVAL_WEIGHT = 0.7
 # A bout is measured by this many of the surest neighbours.
 _NEIGHBOURS = 3
