@@ -147,6 +147,18 @@ def test_a_folder_of_results_is_redone_only_for_new_marks(tmp_path, mixed):
     assert_same_sounds(summary.events["mixed.wav"], of_kind(MIXED, "up", "down"))
 
 
+def test_one_mark_past_the_end_leaves_the_others(tmp_path, mixed):
+    like = write_marked(tmp_path, MIXED, [MIXED[0], Event("up", 600, 600.2)])
+    assert_same_sounds(find_in(mixed, like), of_kind(MIXED, "up"))
+
+
+def test_a_mark_on_silence_gets_a_warning(cli, tmp_path):
+    audio = write_audio(tmp_path / "silent.wav", np.zeros(2 * RATE), RATE)
+    outcome = cli("find", audio, "--like", write_marks(tmp_path / "silent.txt", MIXED[:1]))
+    assert (outcome.status, outcome.rows) == (0, [])
+    assert "do not stand out" in outcome.err
+
+
 def test_a_bad_recording_is_named_and_the_rest_are_searched(cli, tmp_path, mixed, three_ups):
     (tmp_path / "bad.wav").write_text("Not a sound.")
     outcome = cli("find", tmp_path / "bad.wav", mixed, "--like", three_ups)

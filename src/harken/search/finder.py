@@ -25,7 +25,7 @@ from harken.search.edges import EdgeTemplates
 from harken.search.examples import Mark, marks_by_class, rejections
 from harken.search.frames import Frames
 from harken.search.front_ends import BOUT_LENGTHS, choose_front_ends
-from harken.search.gathering import gather
+from harken.search.gathering import Gathered, gather
 from harken.search.patterns import Pattern
 from harken.search.spans import centres, intersections, lengths, spans_of, strongest_apart
 from harken.search.spectra import Chunk, FrontEnd, read_chunks
@@ -115,6 +115,7 @@ class Finder:
         models = []
         for front_end, extents in choose_front_ends(marks, options).items():
             for own in gather(recordings, marks, front_end, extents, options):
+                _warn_if_faint(own)
                 classifier = Classifier.fit(_credible(own.examples, own.pattern.label))
                 bout_weight = _BOUT_WEIGHT * _share_in_bouts(marks[own.pattern.label])
                 models.append(Model(front_end, own.pattern, own.edges, classifier, bout_weight))
@@ -194,13 +195,22 @@ class Finder:
         return [replace(found, scores=_in_company(found, best)) for found in best]
 
 
+def _warn_if_faint(gathered: Gathered) -> None:
+    if not len(gathered.examples.matches):
+        log.warning(
+            "The marks of %r do not stand out from the audio around them, so their like will be "
+            "missed; mark clearer sounds, with some quieter audio on each side",
+            gathered.pattern.label,
+        )
+
+
 def _credible(examples: Examples, label: str) -> Examples:
     """Somebody who marks a few clear sounds here and there has not checked what lies between."""
     if not examples.contradict_marks():
         return examples
     log.info(
-        "Many sounds just like the marks of %r lie unmarked among them, so that audio is taken "
-        "as unchecked",
+        "Many sounds like the marks of %r lie unmarked between them, so that audio is taken as "
+        "unchecked",
         label,
     )
     return examples.unchecked()

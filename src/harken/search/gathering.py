@@ -29,6 +29,8 @@ _MOST_MARKS = 400
 _MARKS_PER_CLASS = 15
 # Checked spans that hold no mark are sampled at this many places for each class.
 _BACKGROUND_PLACES = 3
+# Beside the stretches around its own marks, a class learns from at most so many.
+_MOST_SHARED_STRETCHES = 100
 
 # A proposal lies on a mark from the first overlap, and is something else below the second.
 _ON_MARK = 0.6
@@ -69,10 +71,17 @@ def gather(
 
     patterns = fit_patterns(stretches, chosen, front_end, extents)
     collectors = [_Collector(pattern, patterns, chosen, rejected) for pattern in patterns]
-    for stretch in stretches:
+    shared = set(spread(range(len(stretches)), _MOST_SHARED_STRETCHES))
+    for index, stretch in enumerate(stretches):
         frames = Frames(stretch.chunk)
+        end = stretch.chunk.start + frames.count * front_end.frame_seconds
+        events = marked_events(stretch.recording)
+        here = [
+            event for event in events if event.offset > stretch.chunk.start and event.onset < end
+        ]
         for collector in collectors:
-            collector.add(stretch, frames)
+            if index in shared or collector.has_decisions_in(stretch):
+                collector.add(stretch, frames, here)
         varying = [each for each in collectors if len(stretch.spans(each.marks_to_vary))]
         for bands, slowing in _VARIATIONS if varying else ():
             frames = _varied(stretch, bands, slowing)
@@ -155,14 +164,12 @@ class _Collector:
         self._absent = _Sample(_MOST_PROPOSALS)
         self._unknown = _Sample(_MOST_PROPOSALS)
 
-    def add(self, stretch: Stretch, frames: Frames) -> None:
+    def has_decisions_in(self, stretch: Stretch) -> bool:
+        return len(stretch.spans([*self._marks, *self._rejected])) > 0
+
+    def add(self, stretch: Stretch, frames: Frames, events: Sequence[Event]) -> None:
+        """`events` are all that are marked in the stretch, of any class."""
         pattern = self._pattern
-        end = stretch.chunk.start + frames.count * stretch.chunk.front_end.frame_seconds
-        events = [
-            event
-            for event in marked_events(stretch.recording)
-            if event.offset > stretch.chunk.start and event.onset < end
-        ]
         own = spans_of(event for event in events if event.label == pattern.label)
         rivals = spans_of(event for event in events if event.label in self._rivals)
         self._add_marks(stretch, frames, own)

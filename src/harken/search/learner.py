@@ -1,7 +1,6 @@
 """Candidates for a person to check, scored anew after each decision."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -15,12 +14,11 @@ from harken.events import Event, Floats, Integers
 from harken.parallel import in_order, usable_cores
 from harken.search import scoring
 from harken.search.classifier import NOISE, similarity
-from harken.search.examples import read_stretch, spread
+from harken.search.examples import spread
 from harken.search.finder import Finder, Found, Model
 from harken.search.frames import Frames
 from harken.search.spans import overlaps, spans_of
-from harken.search.spectra import read_chunks
-from harken.search.stretches import least_reach
+from harken.search.stretches import chunks_between, least_reach
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +106,7 @@ class Learner:
         self, paths: Sequence[Path], on_scanned: Callable[[Path], None] | None, threads: int
     ) -> list["_Best"]:
         finder = self._finder
-        quota = math.ceil(MOST_CANDIDATES / len(finder.models))
+        quota = max(1, MOST_CANDIDATES // len(finder.models))
         at_once = min(threads, max(1, len(paths)))
 
         def scan(path: Path) -> dict[str, _Best]:
@@ -123,7 +121,7 @@ class Learner:
                 return {}
             return own
 
-        best = {label: _Best(MOST_CANDIDATES // len(finder.models)) for label in finder.classes}
+        best = {label: _Best(quota) for label in finder.classes}
         for path, own in zip(paths, in_order(scan, paths, at_once, 2 * at_once), strict=True):
             for label, kept in own.items():
                 for found, recordings in kept.parts:
@@ -148,9 +146,9 @@ class Learner:
         front_end = model.front_end
         reach = least_reach(front_end, model.pattern.usual_length * front_end.frame_seconds)
         start = max(0, event.onset - reach)
-        stretch = read_stretch(path, start, event.offset + reach, self._finder.options)
+        end = event.offset + reach
         try:
-            for chunk in read_chunks(stretch.at(front_end.rate), [front_end], start):
+            for chunk in chunks_between(path, start, end, front_end, self._finder.options):
                 if chunk.core_end > event.onset:
                     frames = Frames(chunk)
                     return model.pattern.describe(frames, frames.to_positions(spans_of([event])))[0]

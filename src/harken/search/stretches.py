@@ -1,7 +1,10 @@
 """The audio around a set's marks. No more of a long recording is read."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -57,10 +60,20 @@ def read_around(
     for own in by_recording.values():
         recording = own[0].recording
         for start, end in _merged(spans_of(place.event for place in own), reach):
-            blocks = read_stretch(recording.path, start, end, options).at(front_end.rate)
-            chunks = read_chunks(blocks, [front_end], start)
+            chunks = chunks_between(recording.path, start, end, front_end, options)
             stretches += [Stretch(recording, chunk) for chunk in chunks]
     return stretches
+
+
+def chunks_between(
+    path: Path, start: float, end: float, front_end: FrontEnd, options: AudioOptions
+) -> Iterator[Chunk]:
+    """There are none past the recording's end."""
+    mono = read_stretch(path, start, end, options)
+    first = next(mono.pieces, None)
+    if first:
+        whole = replace(mono, pieces=itertools.chain([first], mono.pieces))
+        yield from read_chunks(whole.at(front_end.rate), [front_end], start)
 
 
 def least_reach(front_end: FrontEnd, usual_seconds: float) -> float:
