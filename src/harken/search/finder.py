@@ -22,7 +22,7 @@ from harken.parallel import in_order
 from harken.search import scoring
 from harken.search.classifier import Classifier, Examples
 from harken.search.edges import EdgeTemplates
-from harken.search.examples import Mark, marks_by_class, rejections
+from harken.search.examples import Mark, checked_spans, marks_by_class, rejections
 from harken.search.frames import Frames
 from harken.search.front_ends import BOUT_LENGTHS, choose_front_ends
 from harken.search.gathering import Gathered, gather
@@ -263,10 +263,19 @@ def _are_new(spans: Floats, known: Floats) -> NDArray[np.bool_]:
 
 def _share_in_bouts(marks: Sequence[Mark]) -> float:
     """The share of marks that have another close by. They come by recording, in time order."""
+    # A sound that was accepted in a review stands alone only because its neighbours are unknown.
+    thorough = [mark for mark in marks if _is_in_checked_audio(mark)]
+    marks = thorough or marks
     spans = spans_of(mark.event for mark in marks)
     close = np.diff(centres(spans)) < BOUT_LENGTHS * np.median(lengths(spans)) / 2
     close &= np.diff([id(mark.recording) for mark in marks]) == 0
     return float(np.mean(np.append(close, False) | np.insert(close, 0, False)))
+
+
+def _is_in_checked_audio(mark: Mark) -> bool:
+    middle = (mark.event.onset + mark.event.offset) / 2
+    spans = checked_spans(mark.recording, mark.event.label)
+    return any(start < middle < end for start, end in spans)
 
 
 def _by_path(marks: Sequence[Mark]) -> dict[Path, list[Event]]:

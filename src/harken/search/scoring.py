@@ -12,7 +12,12 @@ _SLOPE = 7.3
 
 # Two classes claim the same sound if their spans share this much of their union.
 _SAME_SOUND = 0.25
-_RIVAL_WEIGHT = 0.7
+# The shares of its lead that the winner gains and that the loser loses.
+_GAIN = 0.6
+_LOSS = 0.7
+# Beside a winner above this score, the loser falls further, so that a sound gets one row.
+_SURE_RIVAL = 0.5
+_SURE_RIVAL_LOSS = 2.0
 # A bout is measured by this many of the surest neighbours.
 _NEIGHBOURS = 3
 
@@ -27,7 +32,8 @@ def against_rivals(scores: Floats, rival_scores: Floats) -> Floats:
     The loser falls. The winner rises, as a sound that several classes answer to is seldom noise.
     """
     lead = np.clip(scores - rival_scores, -rival_scores, rival_scores)
-    return scores + _RIVAL_WEIGHT * lead
+    loss = _LOSS * lead - _SURE_RIVAL_LOSS * np.maximum(rival_scores - _SURE_RIVAL, 0)
+    return scores + np.where(lead < 0, loss, _GAIN * lead)
 
 
 def within_bouts(scores: Floats, neighbour_scores: Floats, weight: float) -> Floats:
