@@ -1,116 +1,145 @@
-"""Train the `everyday` model, and measure it on audio that it never saw.
+"""Train the bundled models, and measure them on audio that they never saw.
 
-    python benchmarks/everyday.py train DATA WORK       # on ESC-50's folds 1 to 3, into WORK/three-folds
-    python benchmarks/everyday.py measure DATA WORK WORK/three-folds
-    python benchmarks/everyday.py finish DATA WORK      # on with fold 4 too, into WORK/four-folds
-    python benchmarks/everyday.py bundle DATA WORK
-
-DATA holds `esc50/` (with `audio/` and `meta/esc50.csv`), `speech/`, `music/` and `ambience/`. Training resumes.
+DATA is a folder with `esc50`, `urban`, `effects`, `speech`, `music`, `ambience`, `forest` and
+`birdsong` to train on, and with `places` and `field` to measure on. WORK is for everything else.
 """
 
-import csv
 import shutil
-import sys
-import tempfile
 from pathlib import Path
+from typing import Literal
+
+import cyclopts
+import numpy as np
 
 import harken
-from benchmarks.everyday import debian_audio, robustness
+from benchmarks.everyday import measures, recordings, rules
+from benchmarks.everyday.gather import FOLDS, gather
+from benchmarks.everyday.sources import RATE, Sources
 from harken.cli import run
 from harken.model.folder import DESCRIPTION_FILE, GRAPH_FILE, read_description
-from harken.model.registry import BUNDLED
+from harken.model.registry import named_folder
+from harken.training.recipe.files import read_recipe
 
-TRAINING_FOLDS, HELD_OUT_FOLD = {1, 2, 3}, 4
-FINISHING = (
-    *("seed=1", "cached_examples=18000", "scenes.idle=0.1", "scenes.empty=0.06"),
-    *("stages.detection.steps=1800", "stages.detection.decay_from=400"),
-    "stages.detection.learning_rates={ pool = 5e-4, context = 1.2e-3, heads = 2e-3 }",
-)
-LICENCE = "CC BY-NC 3.0: the weights were trained on ESC-50, and are not for commercial use"
+Name = Literal["everyday", "everyday-small"]
+Run = Literal["three-folds", "four-folds", "everyday", "everyday-small"]
 
+_HELD_OUT_FOLD = 4
+# There are only five minutes of meetings, and users have hours.
+_TIMES_MEETINGS_COUNT = 4
+_TERMS = {
+    "licence": "CC BY-NC 3.0: the weights were trained on ESC-50, and are not for commercial use",
+    "data": "ESC-50, UrbanSound8K, LibriSpeech, music, ambience and effects; see CREDITS.md",
+}
 
-def esc50(data: Path, folds: set[int]) -> list[tuple[Path, str]]:
-    with (data / "esc50/meta/esc50.csv").open() as table:
-        rows = [row for row in csv.DictReader(table) if int(row["fold"]) in folds]
-    return [(data / "esc50/audio" / row["filename"], row["category"]) for row in rows]
-
-
-def _fit(data: Path, work: Path, name: str, folds: set[int], *settings: str) -> int:
-    clips = esc50(data, folds) + debian_audio.recordings(debian_audio.TRAINING, work / "debian")
-    for folder, label in (("speech", "speech"), ("music", "music"), ("ambience", "_background")):
-        clips += [(path, label) for path in (data / folder).glob("*.ogg")]
-    with tempfile.TemporaryDirectory() as folder:
-        for path, label in clips:
-            Path(folder, label).mkdir(exist_ok=True)
-            Path(folder, label, path.name).symlink_to(path.resolve())
-        # It learns from int8 features, so int8 is what it should run on.
-        command = [
-            "train",
-            "--recipe=everyday",
-            f"--clips={folder}",
-            f"--output={work / name}",
-            "--precision=int8",
-        ]
-        return run([*command, *(f"--set={setting}" for setting in ("data.held_out=0", *settings))])
+app = cyclopts.App(name="python -m benchmarks.everyday", help=__doc__)
 
 
-def train(data: Path, work: Path, *settings: str) -> int:
-    return _fit(data, work, "three-folds", TRAINING_FOLDS, *settings)
+@app.command
+def train(data: Path, work: Path, name: Run) -> int:
+    """Train into WORK/NAME, or go on with an interrupted run.
+
+    `three-folds` and `four-folds` are runs of the recipe `everyday`, without ESC-50's fold 4 and
+    with it. `everyday` joins them. `everyday-small` learns from the bundled one, without fold 4.
+    """
+    if name == "everyday":
+        from benchmarks.everyday.committee import join
+
+        join([work / "three-folds", work / "four-folds"], work / name)
+        return 0
+    folds = FOLDS if name == "four-folds" else FOLDS - {_HELD_OUT_FOLD}
+    clips = work / f"clips-{len(folds)}"
+    if not clips.exists():
+        gather(Sources(data, work), clips, folds)
+    recipe = name if name == "everyday-small" else "everyday"
+    command = ["train", f"--recipe={recipe}", f"--clips={clips}", f"--output={work / name}"]
+    if name == "four-folds":
+        command.append("--set=seed=1")
+    # The models learn from int8 features, so int8 is what they should run on.
+    return run([*command, "--precision=int8"])
 
 
-def finish(data: Path, work: Path, *settings: str) -> int:
-    start = f"start_from={work.absolute() / 'three-folds'}"
-    return _fit(
-        data, work, "four-folds", TRAINING_FOLDS | {HELD_OUT_FOLD}, start, *FINISHING, *settings
+@app.command
+def calibrate(data: Path, work: Path, model: str, recipe: Name = "everyday") -> None:
+    """Print the recipe's rules, with confidences fitted for a model that has not seen fold 4."""
+    sources = Sources(data, work)
+    fitted_on = recordings.esc50_clips(sources, _HELD_OUT_FOLD) + recordings.outside_clips(sources)
+    for kind, long in recordings.long_recordings(sources, "development").items():
+        fitted_on += long * (_TIMES_MEETINGS_COUNT if kind == "meetings" else 1)
+    postprocessing = read_recipe(recipe).postprocessing
+    print(rules.as_toml(rules.fitted_rules(harken.load(model), postprocessing, fitted_on)))
+
+
+@app.command
+def bundle(work: Path, name: Name) -> None:
+    """Put WORK/NAME into the package, as ONNX only, with the rules that its recipe has now."""
+    description = read_description(work / name)
+    postprocessing = read_recipe(name).postprocessing
+    provenance = _TERMS | description.provenance
+    provenance["recipe"].pop("postprocessing")
+    bundled = description.model_copy(
+        update={"postprocessing": postprocessing, "provenance": provenance}
     )
+    folder = named_folder(name)
+    folder.mkdir(exist_ok=True)
+    bundled.write(folder / DESCRIPTION_FILE)
+    shutil.copyfile(work / name / GRAPH_FILE, folder / GRAPH_FILE)
 
 
-def bundle(data: Path, work: Path) -> int:
-    """Put the finished model into the package, as ONNX only."""
-    description = read_description(work / "four-folds")
-    terms = {
-        "licence": LICENCE,
-        "data": "ESC-50 folds 1 to 4, LibriSpeech, music and ambience; see CREDITS.md",
+@app.command
+def measure(
+    data: Path,
+    work: Path,
+    model: str = "everyday",
+    *only: str,
+    threshold: float | None = None,
+) -> None:
+    """Print each measure of a model, or only those whose names start with one of ONLY.
+
+    Args:
+        model: A model's name or folder, or YAMNet's `.tflite` file.
+        threshold: Replaces the model's own. YAMNet needs one.
+    """
+    sources = Sources(data, work)
+    detect = _detector(model, threshold)
+    parts = {part: recordings.long_recordings(sources, part) for part in ("development", "test")}
+    long = {f"{part} {kind}": each for part in parts for kind, each in parts[part].items()}
+    clips = recordings.outside_clips(sources)
+    speech = np.concatenate([clip.samples for clip in clips if "speech" in clip.main])
+    known = long["development known"] + long["test known"]
+    tested = [recording for kind in parts["test"].values() for recording in kind]
+
+    checks = {name: (measures.wrong_rows, each) for name, each in long.items()} | {
+        "fold 4": (measures.top_1, recordings.esc50_clips(sources, _HELD_OUT_FOLD)),
+        "outside clips": (measures.top_1, clips),
+        "pieces": (measures.pieces, known, speech),
+        "noise": (measures.noise_rows,),
+        "level": (measures.level_change, clips),
     }
-    held_out, outside = (
-        esc50(data, {HELD_OUT_FOLD}),
-        debian_audio.recordings(debian_audio.OUTSIDE, work / "debian"),
-    )
-    terms["scores"] = {
-        "ESC-50 fold 4, before training on it": robustness.first_class(
-            harken.load(work / "three-folds"), held_out
-        ),
-        "other sources": robustness.first_class(harken.load(work / "four-folds"), outside),
-    }
-    description.model_copy(update={"provenance": terms | description.provenance}).write(
-        BUNDLED / DESCRIPTION_FILE
-    )
-    shutil.copyfile(work / "four-folds" / GRAPH_FILE, BUNDLED / GRAPH_FILE)
-    return 0
+    for name, (check, *inputs) in checks.items():
+        if not only or name.startswith(only):
+            print(f"{name}: {check(detect, *inputs)}", flush=True)
+    if not only or "confidence" in only:
+        print(f"confidence: {measures.reliability(_detector(model, 0), tested)}")
 
 
-def measure(data: Path, work: Path, model: str = "everyday", *checks: str) -> int:
-    detector = harken.load(model)
-    clips = esc50(data, {HELD_OUT_FOLD})
-    outside = debian_audio.recordings(debian_audio.OUTSIDE, work / "debian")
-    reports = {
-        "fold": lambda: robustness.first_class(detector, clips),
-        "outside": lambda: robustness.first_class(detector, outside),
-        "noise": lambda: robustness.false_alarms(detector),
-        "speech": lambda: robustness.speech(
-            detector, [path for path, label in outside if label == "speech"]
-        ),
-        "level": lambda: robustness.level_change(
-            detector, [path for path, label in outside if label != "music"]
-        ),
-    }
-    for name in checks or reports:
-        print(f"{name}: {reports[name]()}", flush=True)
-    return 0
+@app.command
+def speed(yamnet: Path, work: Path, minutes: int = 60) -> None:
+    """Time both models and YAMNet's `.tflite` file, on a recording of so many minutes."""
+    from benchmarks.everyday.peer import race
+
+    seconds = race(yamnet, work, minutes)
+    for name, taken in seconds.items():
+        print(f"{name}: {taken:.2f} s, {seconds['yamnet'] / taken:.2f} times YAMNet's speed")
+
+
+def _detector(model: str, threshold: float | None) -> measures.Detect:
+    if model.endswith(".tflite"):
+        from benchmarks.everyday.peer import yamnet_detector
+
+        return yamnet_detector(Path(model), threshold or 0)
+    detector = harken.load(model).using(threshold=threshold)
+    return lambda samples: detector.detect(samples, RATE)
 
 
 if __name__ == "__main__":
-    commands = {"train": train, "finish": finish, "bundle": bundle, "measure": measure}
-    if len(sys.argv) < 4 or sys.argv[1] not in commands:
-        sys.exit(__doc__)
-    sys.exit(commands[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]), *sys.argv[4:]))
+    app()

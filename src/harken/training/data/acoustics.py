@@ -14,7 +14,10 @@ _FULL_SCALE = 32768
 _FADE_SECONDS = 0.005
 # The codecs take few rates, so samples pass for this one whatever theirs is.
 _CODEC_RATE = 16_000
-_CODECS = (("libmp3lame", {}), ("aac", {"aac_coder": "fast"}))
+_CODECS: tuple[tuple[str, dict[str, str]], ...] = (
+    ("libmp3lame", {}),
+    ("aac", {"aac_coder": "fast"}),
+)
 _BITS_PER_SAMPLE = (1, 1.5, 2, 3)
 _CODEC_HEADROOM = 1.25
 
@@ -96,7 +99,7 @@ def fade(samples: Samples, rate: int) -> Samples:
 
 def round_to_16_bits(samples: Samples) -> Samples:
     """Quiet 16-bit recordings are coarse."""
-    return np.round(samples * _FULL_SCALE) / _FULL_SCALE
+    return np.round(samples * _FULL_SCALE) / np.float32(_FULL_SCALE)
 
 
 def noise(length: int, rate: int, rng: np.random.Generator) -> Samples:
@@ -126,7 +129,7 @@ def idle_input(length: int, rate: int, rng: np.random.Generator) -> Samples:
     frequencies = np.maximum(np.fft.rfftfreq(length, 1 / rate), flat_below)
     slope = rng.choice([0, 0.5, 1, 1, rng.uniform(0, 1.2)])  # White, pink, brown or any.
     spectrum = np.fft.rfft(rng.standard_normal(length)) * frequencies**-slope
-    samples = np.fft.irfft(spectrum, length)
+    samples: np.ndarray = np.fft.irfft(spectrum, length)
     samples /= samples.std()
     if rng.random() < 0.45:
         hum = _hum(length, rate, rng)
