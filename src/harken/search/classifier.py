@@ -52,7 +52,7 @@ class Examples:
     def contradict_marks(self) -> bool:
         """Whether the audio that is said to be checked is full of sounds just like the marks."""
         alike = similarity(self.absent, self.marks).max(axis=1)
-        twins = np.count_nonzero(alike >= twin_similarity(self.marks))
+        twins = int(np.count_nonzero(alike >= twin_similarity(self.marks)))
         return twins >= _TWINS_PER_MARK * len(self.marks)
 
     def unchecked(self) -> Self:

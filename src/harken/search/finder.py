@@ -92,8 +92,9 @@ class Found:
 
     def events(self) -> Iterator[Event]:
         pattern = self.model.pattern
-        for span, confidence in zip(self.spans.tolist(), self.confidences.tolist(), strict=True):
-            yield Event(pattern.label, *span, confidence, pattern.band)
+        rows = np.column_stack([self.spans, self.confidences])
+        for onset, offset, confidence in rows.tolist():
+            yield Event(pattern.label, onset, offset, confidence, pattern.band)
 
 
 @dataclass(frozen=True, eq=False)
