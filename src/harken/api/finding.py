@@ -21,6 +21,7 @@ from harken.files import Location, Locations, as_paths
 from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.parallel import usable_cores
+from harken.search.classifier import one_blas_thread
 from harken.search.examples import marks_by_class, read_examples
 from harken.search.finder import Finder
 from harken.search.scoring import EVEN
@@ -84,7 +85,8 @@ def run_finding(
     at_once = jobs_at_once(jobs, cores)
     source = _Search(finder, classes, options, cores // at_once)
     run = Run(jobs, source, destination, at_once, top=options.top, keep_events=keep_events)
-    return run.execute()
+    with one_blas_thread():
+        return run.execute()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from harken.events import Event, Floats, Integers
 from harken.labels.sets import Recording
 from harken.parallel import in_order
 from harken.search import scoring
-from harken.search.classifier import Classifier, Examples
+from harken.search.classifier import Classifier, Examples, one_blas_thread
 from harken.search.edges import EdgeTemplates
 from harken.search.examples import Mark, checked_spans, marks_by_class, rejections
 from harken.search.frames import Frames
@@ -106,6 +106,7 @@ class Finder:
     options: AudioOptions
 
     @classmethod
+    @one_blas_thread()
     def learn(
         cls, recordings: Sequence[Recording], channel: int | None = None, salvage: bool = False
     ) -> Self:

@@ -13,7 +13,7 @@ from harken.errors import AudioError
 from harken.events import Event, Floats, Integers
 from harken.parallel import in_order, usable_cores
 from harken.search import scoring
-from harken.search.classifier import NOISE, similarity
+from harken.search.classifier import NOISE, one_blas_thread, similarity
 from harken.search.examples import spread
 from harken.search.finder import Finder, Found, Model
 from harken.search.frames import Frames
@@ -48,6 +48,7 @@ class Candidate(NamedTuple):
 class Learner:
     """Searches the recordings once. The same inputs give the same candidates, in the same order."""
 
+    @one_blas_thread()
     def __init__(
         self,
         finder: Finder,
@@ -71,6 +72,7 @@ class Learner:
         self._aim = 0.0
         self._described: dict[tuple[Decision, str], tuple[Floats, float] | None] = {}
 
+    @one_blas_thread()
     def update(self, decisions: Iterable[Decision]) -> None:
         """Learn from all the decisions so far. One that is left out is forgotten."""
         given = list(decisions)

@@ -9,7 +9,7 @@ from harken.detection.options import AudioOptions
 from harken.errors import AudioError, LabelError
 from harken.events import Event, Floats
 from harken.labels.sets import Recording
-from harken.search.classifier import similarity, twin_similarity
+from harken.search.classifier import one_blas_thread, similarity, twin_similarity
 from harken.search.examples import Mark, marks_by_class, spread
 from harken.search.frames import Frames
 from harken.search.front_ends import choose_front_ends
@@ -67,6 +67,7 @@ def find_unmarked(
     return [count for count in counts if count.is_plain]
 
 
+@one_blas_thread()
 def count_unmarked(recordings: Sequence[Recording], options: AudioOptions) -> list[Unmarked]:
     by_class = marks_by_class(recordings)
     rarest = sorted(by_class, key=lambda label: len(by_class[label]))[:_MOST_CLASSES]
