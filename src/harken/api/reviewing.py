@@ -180,7 +180,7 @@ def _wait_for_interrupt() -> None:
 
 
 def _finish(checked: CheckedSet, folder: Path) -> None:
-    counts = Counter(mark.decision for mark in checked.marks)
+    counts = Counter[str](mark.decision for mark in checked.marks)
     decisions = ("accepted", "rejected", "relabelled", "added")
     parts = [f"{counts[decision]} {decision}" for decision in decisions if counts[decision]]
     log.info("%s: %s", folder, ", ".join(parts) or "nothing decided yet")

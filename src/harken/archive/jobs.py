@@ -86,7 +86,7 @@ def relative_names(files: Sequence[PurePath], roots: Sequence[PurePath]) -> list
 
 def _expanded(paths: Sequence[Path]) -> list[Path]:
     """Windows' shells leave patterns to the program. A file that has the very name comes first."""
-    expanded = []
+    expanded: list[Path] = []
     for path in paths:
         matches = [] if os.path.lexists(path) else glob.glob(str(path), recursive=True)  # noqa: PTH207
         expanded += map(Path, sorted(matches)) if matches else [path]

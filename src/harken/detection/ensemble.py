@@ -35,7 +35,7 @@ class EnsembleRunner:
         descriptions = [member.description for member in self.members]
         weights = class_weights(descriptions, self.description.members, classes)
         # The finest member sets the frames, so it runs even if none of its classes is wanted.
-        is_used = weights.any(axis=0)
+        is_used = [bool(member_weights.any()) for member_weights in weights.T]
         is_used[finest(descriptions)] = True
         members = list(itertools.compress(self.members, is_used))
         for values, times in stacked_scores(members, mono, classes, weak_mask):

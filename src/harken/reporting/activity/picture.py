@@ -9,6 +9,7 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from numpy.typing import NDArray
 
 from harken.events import Floats, Integers
 from harken.reporting.activity.catalogue import Catalogue
@@ -32,7 +33,7 @@ class _Bars:
     edges: Integers
 
     def sums(self, periods: Integers, values: Floats | Integers) -> Floats:
-        return np.bincount(self.indices[periods], values, len(self.edges) - 1)
+        return np.bincount(self.indices[periods], values, len(self.edges) - 1).astype(float)
 
 
 def activity_figure(catalogue: Catalogue, counts: Tally, title: str) -> Figure:
@@ -88,7 +89,7 @@ def _axis_edges(counts: Tally, edges: Integers) -> Floats:
     return dates.date2num([EPOCH + number * period for number in edges.tolist()])
 
 
-def _draw_background(axes: Axes, edges: Floats, recorded: Integers) -> None:
+def _draw_background(axes: Axes, edges: Floats, recorded: NDArray[np.bool]) -> None:
     whole_height = axes.get_xaxis_transform()
     gaps = np.logical_not(recorded).astype(float)
     axes.stairs(gaps, edges, fill=True, color=_NOT_RECORDED, transform=whole_height)
