@@ -9,7 +9,7 @@ import numpy as np
 from harken.events import Floats, Scores
 from harken.postprocess.filters import RankFilter
 from harken.postprocess.hysteresis import Hysteresis
-from harken.postprocess.settings import Rule
+from harken.postprocess.settings import Calibration, Rule
 
 # For boxes whose rule gives neither limit on a gap's depth.
 _USUAL_MERGE_RATIO = 2.0
@@ -20,7 +20,10 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
 
     `frame` is a frame's length in seconds.
     """
-    groups = [_Group(columns, _steps(rule, frame)) for rule, columns in _shared(rules).items()]
+    groups = []
+    for rule, columns in _shared(rules).items():
+        calibrations = [rules[column].calibration for column in columns]
+        groups.append(_Group(columns, _steps(rule, calibrations, frame)))
 
     def advance(block: Floats, last: bool) -> Iterator[Floats]:
         for group in groups:
@@ -70,16 +73,17 @@ class _Group:
 
 
 def _shared(rules: Sequence[Rule]) -> dict[Rule, list[int]]:
-    """The columns of each distinct rule. Thresholds play no part in cleaning."""
+    """The columns of each rule, apart from thresholds and calibrations. Each group costs time."""
     # Copying a rule is slow, and there may be thousands of columns with a few rules.
-    without_threshold = {rule: rule.model_copy(update={"threshold": 0}) for rule in set(rules)}
+    aside = {"threshold": 0, "calibration": None}
+    common = {rule: rule.model_copy(update=aside) for rule in set(rules)}
     columns: dict[Rule, list[int]] = defaultdict(list)
     for column, rule in enumerate(rules):
-        columns[without_threshold[rule]].append(column)
+        columns[common[rule]].append(column)
     return columns
 
 
-def _steps(rule: Rule, frame: float) -> list[_Step]:
+def _steps(rule: Rule, calibrations: Sequence[Calibration | None], frame: float) -> list[_Step]:
     def frames(seconds: float) -> int:
         return max(1, round(seconds / frame))
 
@@ -95,5 +99,5 @@ def _steps(rule: Rule, frame: float) -> list[_Step]:
     steps: list[_Step] = [RankFilter(frames(rule.length), maximum=rule.method == "maximum")]
     if rule.method == "hysteresis":
         gap = round(rule.gap / frame)
-        steps.append(Hysteresis(rule.low, gap, frames(rule.longest), rule.calibration, frame))
+        steps.append(Hysteresis(rule.low, gap, frames(rule.longest), calibrations, frame))
     return steps

@@ -8,6 +8,8 @@ confidence of its first stretch. A later stretch that is much surer starts a new
 sound would otherwise be lost in a doubtful one that led up to it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harken.events import Floats
@@ -24,13 +26,21 @@ class Hysteresis:
     """Gives each frame the confidence of the event that it is in, or zero."""
 
     def __init__(
-        self, low: float, gap: int, longest: int, calibration: Calibration | None, frame: float
+        self,
+        low: float,
+        gap: int,
+        longest: int,
+        calibrations: Sequence[Calibration | None],
+        frame: float,
     ) -> None:
-        """`gap` and `longest` are in frames, and `frame` is a frame's length in seconds."""
+        """`gap` and `longest` are in frames, and `frame` is a frame's length in seconds.
+
+        Each class has a calibration of its own.
+        """
         self._low = low
         self._gap = gap
         self._longest = longest
-        self._calibration = calibration
+        self._calibrations = calibrations
         self._frame = frame
         self._scores: Floats | None = None
 
@@ -76,7 +86,8 @@ class Hysteresis:
                     if np.isnan(self._open[column]):
                         self._unsettled[column] = onset
                     return
-                self._paint(column, onset, stretch[-1] + 1, self._confidence(scores[stretch]))
+                confidence = self._confidence(column, scores[stretch])
+                self._paint(column, onset, stretch[-1] + 1, confidence)
                 remaining = remaining[len(stretch) :]
         if (
             last
@@ -101,13 +112,14 @@ class Hysteresis:
         self._open[column] = confidence
         self._unsettled[column] = offset
 
-    def _confidence(self, scores: Floats) -> float:
+    def _confidence(self, column: int, scores: Floats) -> float:
         """Of an event with these scores above the low threshold."""
         peak = float(scores.max())
-        if self._calibration is None:
+        calibration = self._calibrations[column]
+        if calibration is None:
             return min(1.0, peak)
         mean = float(scores.mean(dtype=np.float64))
-        return float(chance(self._calibration, evidence(peak, mean, len(scores) * self._frame)))
+        return float(chance(calibration, evidence(peak, mean, len(scores) * self._frame)))
 
 
 def evidence(peak: Floats | float, mean: Floats | float, seconds: Floats | float) -> Floats:
