@@ -109,7 +109,8 @@ export class Chart {
       // However small beside the others, what was heard stays visible.
       const barHeight = Math.max(2, y(0) - y(bin[this.measure]));
       pen.fillStyle = themeColour("accent");
-      pen.fillRect(x(bar), y(0) - barHeight, this.barWidth - gap, barHeight);
+      const left = Math.round(x(bar));
+      pen.fillRect(left, y(0) - barHeight, Math.round(x(bar + 1)) - left - gap, barHeight);
     }
     if (this.pointed !== null) {
       pen.strokeStyle = themeColour("ink");

@@ -69,11 +69,14 @@ export class HeatMap {
   draw() {
     const pen = freshPen(this.canvas);
     const gap = this.rowHeight > 6 ? 1 : 0;
+    // On whole pixels, or seams would show between thin rows.
+    const x = (hour) => Math.round(LEFT + hour * this.columnWidth);
+    const y = (row) => Math.round(TOP + row * this.rowHeight);
     const box = (row, hour) => [
-      LEFT + hour * this.columnWidth,
-      TOP + row * this.rowHeight,
-      this.columnWidth - gap,
-      this.rowHeight - gap,
+      x(hour),
+      y(row),
+      x(hour + 1) - x(hour) - gap,
+      Math.max(1, y(row + 1) - y(row) - gap),
     ];
     const unrecorded = hatching(pen);
     const quiet = themeColour("quiet");
