@@ -205,5 +205,6 @@ def _write(
         # Beside detecting, reading the events' audio once more costs little.
         most_seconds = _MOST_LEVEL_SECONDS if options.events else math.inf
         levels = measure_levels(catalogue, options, most_seconds)
-        source = f"as listed in {source_name}" if options.events else f"found by the model {source_name}"
+        origin = "as listed in" if options.events else "found by the model"
+        source = f"{origin} {source_name}"
         target.write(activity_page(catalogue, counts, levels, options, title, source))
