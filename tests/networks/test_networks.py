@@ -47,7 +47,11 @@ def check_export(network, path):
     for name in OUTPUTS:
         np.testing.assert_allclose(outputs[name], expected[name][1], atol=2e-4, err_msg=name)
     assert len(outputs["embeddings"]) == len(outputs["frame_scores"])
-    assert {node.domain for node in onnx.load(path).graph.node} == {""}
+    nodes = onnx.load(path).graph.node
+    assert {node.domain for node in nodes} == {""}
+    # ONNX Runtime's threads lose terms in a ScatterND that adds.
+    scatters = [node for node in nodes if node.op_type == "ScatterND"]
+    assert all(attribute.s != b"add" for node in scatters for attribute in node.attribute)
     assert b"site-packages" not in path.read_bytes()
 
 

@@ -123,6 +123,10 @@ def local_features(
         features = torch.cat([earlier.reshape(batch, -1, earlier.shape[2]), features], dim=1)
         places = torch.cat([earlier_places.flatten(), places])
 
+    if torch.compiler.is_exporting():
+        # ONNX Runtime's ScatterND loses terms when two threads add to the same frame.
+        belongs = (places[:, None] == span(frames)).to(features.dtype)  # (features, frames)
+        return (belongs.mT @ features) / belongs.sum(dim=0).clamp(min=1)[:, None]
     ones = torch.ones_like(places, dtype=torch.float32)
     counts = torch.zeros(frames, device=mel.device).index_add(0, places, ones)
     totals = features.new_zeros(frames, batch, features.shape[2])
