@@ -15,14 +15,13 @@ from harken.archive.options import OutputOptions
 from harken.archive.run import Run
 from harken.archive.summary import Summary
 from harken.audio import Mono
-from harken.errors import UsageError, suggestion
+from harken.errors import UsageError
 from harken.events import Event
 from harken.files import Location, Locations, as_paths
-from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.parallel import usable_cores
 from harken.search.classifier import one_blas_thread
-from harken.search.examples import marks_by_class, read_examples
+from harken.search.examples import marks_by_class, read_examples, spelt_as_marked
 from harken.search.finder import Finder
 from harken.search.scoring import EVEN
 from harken.settings import Fraction, Names
@@ -126,11 +125,7 @@ class _Search:
 def _chosen_classes(names: Sequence[str] | None, marked: list[str], like: Path) -> list[str]:
     if names is None:
         return marked
-    meant = match_classes(names, marked)
-    for name in names:
-        if name not in meant:
-            raise UsageError(f"{like}: marks no {name!r}{suggestion(name, marked)}")
-    return sorted(set(meant.values()))
+    return sorted(spelt_as_marked(names, marked, like))
 
 
 def _mention_marks(finder: Finder, jobs: Sequence[Job]) -> None:

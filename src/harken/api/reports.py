@@ -21,6 +21,7 @@ from harken.errors import AudioError, UsageError, import_pandas, some_of
 from harken.events import Event
 from harken.files import Location, Locations
 from harken.outputs import Output
+from harken.reporting import FIGURE_SUFFIXES
 from harken.reporting.activity.catalogue import Catalogue, Recording
 from harken.reporting.activity.content import activity_page
 from harken.reporting.activity.levels import measure_levels
@@ -35,7 +36,6 @@ log = logging.getLogger(__name__)
 Starts = dict[Job, datetime | None]
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-_PICTURES = (".png", ".svg", ".pdf")
 _PAGE = ".html"
 # With stored results, the page decodes this many seconds at most to measure levels.
 _MOST_LEVEL_SECONDS = 20_000
@@ -122,7 +122,7 @@ def _target(output: Location | None, options: ReportOptions) -> Output | None:
     if output is None or output == STANDARD_STREAM:
         return None
     path = Path(output)
-    suffixes = (*_DELIMITERS, _PAGE, *_PICTURES)
+    suffixes = (*_DELIMITERS, _PAGE, *FIGURE_SUFFIXES)
     if path.suffix.lower() not in suffixes:
         raise UsageError(f"{path}: a report's name ends in one of {', '.join(suffixes)}")
     if options.events and path.resolve() == options.events.resolve():
@@ -195,7 +195,7 @@ def _write(
     suffix = target.path.suffix.lower()
     if suffix in _DELIMITERS:
         target.write(table_text(counts, catalogue.classes, _DELIMITERS[suffix]))
-    elif suffix in _PICTURES:
+    elif suffix in FIGURE_SUFFIXES:
         # Matplotlib takes half a second to load.
         from harken.reporting.activity.picture import activity_figure
         from harken.reporting.figures import save_figure

@@ -17,17 +17,16 @@ from harken.archive.jobs import list_jobs
 from harken.archive.progress import ProgressBar
 from harken.detection.detector import Detector
 from harken.detection.options import AudioOptions
-from harken.errors import HarkenError, UsageError, suggestion
+from harken.errors import HarkenError, UsageError
 from harken.files import Location, Locations
 from harken.labels.checked_set import CheckedSet, Mark, marks_of
-from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.reviewing.candidates import Candidate, Candidates
 from harken.reviewing.learning import Learning
 from harken.reviewing.orders import Order
 from harken.reviewing.server import listen, serving
 from harken.reviewing.session import Session
-from harken.search.examples import read_examples
+from harken.search.examples import read_examples, spelt_as_marked
 from harken.search.finder import Finder
 from harken.search.learner import Learner
 
@@ -150,13 +149,8 @@ def _session_from_examples(
 
 
 def _chosen_classes(marked: Sequence[str], options: ReviewOptions, like: Path) -> set[str]:
-    named = [*(options.classes or ()), *(options.exclude or ())]
-    meant = match_classes(named, marked)
-    for name in named:
-        if name not in meant:
-            raise UsageError(f"{like}: marks no {name!r}{suggestion(name, marked)}")
-    wanted = {meant[name] for name in options.classes} if options.classes else set(marked)
-    return wanted - {meant[name] for name in options.exclude or ()}
+    wanted = spelt_as_marked(options.classes, marked, like) if options.classes else set(marked)
+    return wanted - spelt_as_marked(options.exclude or (), marked, like)
 
 
 def _copy_examples(examples: Sequence[Mark], checked: CheckedSet) -> None:

@@ -17,6 +17,7 @@ from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.labels.naming import name_of
 from harken.labels.reading import read_labels
+from harken.metrics.matching import DEFAULT_COLLAR
 from harken.metrics.reference import separate_sounds
 from harken.model.registry import DEFAULT_MODEL
 from harken.outputs import Output
@@ -32,7 +33,7 @@ class ViewOptions(LabelOptions, DetectorOptions):
     reference: Path | None = None
     """Labels to compare with. Hits, misses and false alarms are marked and counted."""
 
-    collar: PositiveFloat = 0.2
+    collar: PositiveFloat = DEFAULT_COLLAR
     """Seconds by which a hit's onset and offset may differ from its label's, as in evaluate."""
 
     overwrite: bool = False

@@ -10,10 +10,10 @@ import numpy as np
 
 from harken.errors import LabelError, some_of
 from harken.events import Event, Floats, Integers, Scores
+from harken.labels.confidences import PRESENT_ABOVE
 from harken.labels.naming import recording_key
 from harken.metrics.partial import CheckedSpans, Knowledge
 from harken.metrics.reference import (
-    PRESENT_ABOVE,
     PackedEvents,
     merge_events,
     pack,

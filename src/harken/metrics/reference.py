@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harken.events import Event, Floats, Integers
+from harken.labels.confidences import PRESENT_ABOVE
 
-# A soft label counts as present above this confidence, as in the DCASE 2024 recipe.
-PRESENT_ABOVE = 0.5
 # An offset that was computed as onset + duration can pass the next onset by a rounding error.
 _ROUNDING_SECONDS = 1e-6
 

@@ -11,7 +11,6 @@ EXAMPLE = PACKAGE_DATA / "example.ogg"
 CheckpointKind = Literal["passt", "mat-sed", "dcase2024", "beats-strong", "frame-mn"]
 
 DEFAULT_MODEL = "everyday"
-BUNDLED = PACKAGE_DATA / DEFAULT_MODEL
 
 # Each name, with a line for `harken info`.
 NAMED_MODELS = {

@@ -10,8 +10,9 @@ import numpy as np
 
 from harken.audio import Mono, Samples, read_excerpt
 from harken.detection.options import AudioOptions
-from harken.errors import LabelError
+from harken.errors import LabelError, UsageError, suggestion
 from harken.events import Event, in_time_order
+from harken.labels.classes import match_classes
 from harken.labels.contents import LabelOptions
 from harken.labels.sets import Recording, read_set
 
@@ -105,3 +106,12 @@ def read_stretch(path: Path, start: float, end: float, options: AudioOptions) ->
             seconds = max(1, _PIECE_SAMPLES // (excerpt.rate * excerpt.samples.shape[1]))
 
     return Mono(str(path), pieces())
+
+
+def spelt_as_marked(names: Sequence[str], marked: Sequence[str], like: Path) -> set[str]:
+    """The marked classes that these names mean. A name that means none is an error."""
+    meant = match_classes(names, marked)
+    for name in names:
+        if name not in meant:
+            raise UsageError(f"{like}: marks no {name!r}{suggestion(name, marked)}")
+    return set(meant.values())

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from harken.errors import some_of
 from harken.events import Event
+from harken.labels.confidences import PRESENT_ABOVE
 from harken.metrics.reference import merge_events
 from harken.model.timing import Timing
 from harken.reporting.tables import print_table
@@ -105,7 +106,7 @@ def _print_classes(
 
 def _present(decoded: Decoded) -> list[Event]:
     """A soft label counts as an event above one half."""
-    return [event for event in decoded.recording.events or () if event.confidence > 0.5]
+    return [event for event in decoded.recording.events or () if event.confidence > PRESENT_ABOVE]
 
 
 def _merged_events(recordings: Sequence[Decoded]) -> list[Event]:

@@ -14,6 +14,7 @@ from harken.detection.detector import Detector
 from harken.detection.engines.base import CLIP_SCORES, Engine
 from harken.errors import LabelError, suggestion
 from harken.events import Event, Scores
+from harken.labels.confidences import PRESENT_ABOVE
 from harken.labels.sets import Recording
 from harken.metrics.corpus import build_corpus
 from harken.metrics.evaluation import ALL_METRICS, Protocol, challenge_classes, evaluate_corpus
@@ -100,7 +101,7 @@ class Validation:
     def events(self) -> list[Event]:
         """Those that are scored. A soft label counts as an event above one half."""
         everything = itertools.chain.from_iterable(self.reference.values())
-        return [event for event in everything if event.confidence > 0.5]
+        return [event for event in everything if event.confidence > PRESENT_ABOVE]
 
     def only(self, classes: Collection[str]) -> Self:
         return replace(self, classes=tuple(label for label in self.classes if label in classes))

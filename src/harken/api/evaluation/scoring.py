@@ -32,13 +32,13 @@ from harken.metrics.result import Evaluation
 from harken.metrics.tagging import evaluate_tags
 from harken.outputs import Output
 from harken.parallel import usable_cores
+from harken.reporting import FIGURE_SUFFIXES
 from harken.terminal import tracked
 
 Durations = Location | Mapping[str, float]
 
 # Each thread holds one class's runs, so more of them cost memory.
 _MOST_THREADS = 4
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _FOR_A_MODEL_ONLY = ("postprocess", "merge_gap", "min_duration", "overlap", "fast", "channel")
 
 
@@ -71,7 +71,7 @@ def evaluate(
 def _plot_output(chosen: EvaluateOptions) -> Output | None:
     if chosen.plot is None:
         return None
-    if chosen.plot.suffix.lower() not in _PLOT_SUFFIXES:
+    if chosen.plot.suffix.lower() not in FIGURE_SUFFIXES:
         raise UsageError("`plot=` takes a .png, .svg or .pdf file")
     output = Output(chosen.plot, chosen.overwrite)
     output.check()
