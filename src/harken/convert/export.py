@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import torch
 from torch import Tensor, nn
 
 from harken.convert.graphs import quietly, tidy, write_folded
+from harken.convert.recurrence import GruAsOperator
 from harken.detection.engines.base import LOCAL_STARTS, OUTPUTS, WAVEFORM
 from harken.networks.mat_sed import MatSed
 
@@ -62,6 +64,17 @@ class _Weightless(nn.Module):
         return torch.func.functional_call(self.network, named, (waveform,))
 
 
+class _Traced(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.network = module
+
+    def forward(self, *inputs: Tensor) -> Any:
+        # In here, so that it sees each call before the exporter does.
+        with GruAsOperator():
+            return self.network(*inputs)
+
+
 def _trace(
     module: nn.Module,
     inputs: Mapping[str, Tensor],
@@ -71,11 +84,11 @@ def _trace(
     shapes = [{0: torch.export.Dim.DYNAMIC} if name in any_length else None for name in inputs]
     with quietly(), torch.no_grad():
         program = torch.onnx.export(
-            module.eval(),
+            _Traced(module).eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=outputs,
-            dynamic_shapes=shapes if any_length else None,
+            dynamic_shapes=(tuple(shapes),) if any_length else None,
             opset_version=_OPSET,
             verbose=False,
         )
