@@ -76,3 +76,25 @@ def test_with_labels_psds1_must_hardly_fall(after, passed):
 def test_a_psds1_with_no_room_to_fall_vouches_for_nothing():
     check = psds_check(lambda _: 0.0, otherwise=lambda _: lambda _: CheckResult(False, "unsteady"))
     assert check("float32")("int8") == (False, "unsteady")
+
+
+@pytest.mark.parametrize(("precision", "expected"), [("auto", "float32"), ("int8", "int8")])
+def test_a_cnn_is_not_tried_in_int8_unless_that_is_asked_for(precision, expected, tmp_path):
+    constants = {
+        "shape": np.array([1, 1, -1]),
+        "kernels": np.ones((WIDTH, 1, 5 * WIDTH), np.float32),
+        "head": np.eye(WIDTH, dtype=np.float32),
+    }
+    nodes = [
+        helper.make_node("Reshape", ["waveform", "shape"], ["signal"]),
+        helper.make_node("Conv", ["signal", "kernels"], ["maps"], strides=[WIDTH], pads=[16, 16]),
+        helper.make_node("Transpose", ["maps"], ["features"], perm=[0, 2, 1]),
+        helper.make_node("MatMul", ["features", "head"], ["frame_scores"], name="head"),
+    ]
+    graph = write_graph_model(tmp_path, DESCRIPTION, nodes, constants) / "model.onnx"
+
+    def check(reference):
+        return lambda candidate: CheckResult(True, "as scripted")
+
+    description = quantise_checked(graph, DESCRIPTION, precision, check, harken.EXAMPLE)
+    assert description.precision == expected

@@ -1,6 +1,7 @@
 """Turning a graph's linear layers to int8, as far as its scores allow."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,8 @@ _LEAST_SCORE_THAT_MATTERS = 0.1
 _TOLERANCE = 0.05
 # The shares of the layers, worst first, to leave in float32 in successive attempts.
 _SHARES_IN_FLOAT32 = (1 / 8, 1 / 4, 1 / 2)
+# With less of the weights than this in its linear layers, a network gains nothing from int8.
+_LEAST_LINEAR_SHARE = 1 / 4
 
 
 class CheckResult(NamedTuple):
@@ -99,6 +102,10 @@ def quantise_checked(
     """
     if precision == "float32":
         return description
+    if precision == "auto" and not _gains_from_int8(onnx.load(graph)):
+        finding = "not tried, as few of the weights are in linear layers"
+        provenance = description.provenance | {"int8_check": finding}
+        return description.model_copy(update={"provenance": provenance})
     test = check(Detector.of(OnnxEngine(graph, threads), description))
     timing = description.timing
     blocks = stream(probe, timing.sample_rate) if isinstance(probe, Path) else iter([probe])
@@ -129,6 +136,7 @@ def quantise_whole(source: Path, target: Path) -> None:
 class _Layer(NamedTuple):
     """The products that share one weight, and their inputs. Local windows use each weight again."""
 
+    weight: str
     nodes: list[str]
     inputs: list[str]
 
@@ -148,13 +156,24 @@ def _attempts(
         yield len(layers) - in_float32, len(layers)
 
 
+def _gains_from_int8(model: onnx.ModelProto) -> bool:
+    """Whether enough weights are in linear layers, as convolutions and GRUs stay in float32."""
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
+    others = {
+        name for node in model.graph.node if node.op_type in ("Conv", "GRU") for name in node.input
+    }
+    in_others = sum(sizes.get(name, 0) for name in others)
+    in_linear = sum(sizes[layer.weight] for layer in _linear_layers(model))
+    return in_linear > _LEAST_LINEAR_SHARE * (in_linear + in_others)
+
+
 def _linear_layers(model: onnx.ModelProto) -> list[_Layer]:
     matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
     layers: dict[str, _Layer] = {}
     for node in model.graph.node:
         if node.op_type == "MatMul" and node.input[1] in matrices:
             features, weight = node.input
-            layer = layers.setdefault(weight, _Layer([], []))
+            layer = layers.setdefault(weight, _Layer(weight, [], []))
             layer.nodes.append(node.name)
             layer.inputs.append(features)
     return list(layers.values())
