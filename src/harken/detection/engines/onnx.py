@@ -12,6 +12,7 @@ import onnxruntime
 
 from harken.audio import Samples
 from harken.detection.engines.base import LOCAL_STARTS, WAVEFORM
+from harken.detection.engines.scatter import without_adding_scatters
 from harken.errors import ModelError
 from harken.events import Floats, Integers
 from harken.files import digest
@@ -51,6 +52,7 @@ class OnnxEngine:
         self._threads = threads or usable_cores()
         self._extra_inputs: dict[str, Integers] = {}
         try:
+            self._graph = without_adding_scatters(graph) or self._graph
             self._session = open_session(self._graph, self._threads)
         except Exception as cause:  # ONNX Runtime's errors share no narrower base.
             raise ModelError(f"{graph}: is damaged, or needs a newer ONNX Runtime") from cause
