@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from harken.networks.encoders import MEL_HOP
 from harken.networks.encoders.base import Encoder
@@ -84,7 +85,17 @@ class GatedAttention(SelfAttention):
 
     def with_bias(self, tokens: Tensor, bias: Tensor) -> Tensor:
         query, key, value = self.project(tokens)
-        return self.output(attend(query, key, value, self.heads, self.gated(query, bias)))
+        if not query.requires_grad or torch.compiler.is_exporting():
+            return self.output(self._attend(query, key, value, bias))
+        # Each clip's gated bias would be nearly half of what a layer keeps for the backward pass.
+        # So the clips share the one bias, and the backward pass gates it again.
+        attended = checkpoint(
+            self._attend, query, key, value, bias, use_reentrant=False, preserve_rng_state=False
+        )
+        return self.output(attended)
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+        return attend(query, key, value, self.heads, self.gated(query, bias))
 
 
 class _PostNormBlock(nn.Module):

@@ -28,12 +28,15 @@ class _CrossAttention(nn.Module):
 
 
 class Exchange(nn.Module):
+    slopes: Tensor
+
     def __init__(self, row_width: int, token_width: int, width: int) -> None:
         super().__init__()
         self.row_norm = nn.LayerNorm(row_width)
         self.token_norm = nn.LayerNorm(token_width)
         self.to_rows = _CrossAttention(row_width, token_width, width)
         self.to_tokens = _CrossAttention(token_width, row_width, width)
+        self.register_buffer("slopes", torch.tensor(_SLOPES)[:, None, None], persistent=False)
 
     def forward(
         self, rows: Tensor, row_times: Tensor, tokens: Tensor, token_times: Tensor
@@ -42,8 +45,7 @@ class Exchange(nn.Module):
 
         Rows and tokens are (batch, count, width), and their times are in seconds.
         """
-        slopes = torch.tensor(_SLOPES, device=rows.device)[:, None, None]
-        bias = -slopes * (row_times[:, None] - token_times).abs()  # (heads, rows, tokens)
+        bias = -self.slopes * (row_times[:, None] - token_times).abs()  # (heads, rows, tokens)
         normalised_rows = self.row_norm(rows)
         normalised_tokens = self.token_norm(tokens)
         rows = rows + self.to_rows(normalised_rows, normalised_tokens, bias)
