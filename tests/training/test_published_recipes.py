@@ -123,7 +123,10 @@ def test_mat_sed(root, tmp_path, warnings):
     description = harken.load(tmp_path).description
     assert description.classes == DESED
     assert list(description.provenance["test"]) == ["validation.tsv"]
-    assert "PSDS1 over 50 operating points" in (tmp_path / "training/report.txt").read_text()
+    report = (tmp_path / "training/report.txt").read_text()
+    assert "PSDS1 over 50 operating points" in report
+    psds2 = description.provenance["test"]["validation.tsv"]["psds2_maximum_filter"]
+    assert f"PSDS2 with maximum filters of the same lengths: {psds2:.3f}" in report
 
 
 def test_mat_sed_as_printed_takes_every_stage(root, tmp_path):

@@ -19,6 +19,7 @@ from harken.events import Scores
 from harken.metrics.result import HEADLINES
 from harken.model.description import Description, Precision
 from harken.model.timing import Timing
+from harken.networks.settings import MatSedSettings
 from harken.networks.trainable import Trainable
 from harken.postprocess.tuning import tune
 from harken.reporting.tables import print_evaluation, print_tuning
@@ -61,7 +62,7 @@ def finish(
     report = io.StringIO()
     provenance: dict[str, Any] = {"harken": version("harken"), "recipe": without_paths(recipe)}
     if sets.test:
-        provenance["test"] = _test(Detector.of(TorchEngine(network), description), sets, report)
+        provenance["test"] = _test(network, description, sets, report)
     description = description.model_copy(update={"provenance": provenance})
 
     validator = _Validator([each for each in sets.validation if each.events], recipe, report)
@@ -164,15 +165,28 @@ class _Validator:
         return self._scored[key]
 
 
-def _test(detector: Detector, sets: Sets, report: TextIO) -> dict[str, Any]:
+def _test(
+    network: Trainable, description: Description, sets: Sets, report: TextIO
+) -> dict[str, Any]:
     """As the papers report: in float32, with the recipe's filters, by the challenge's protocol."""
+    detector = Detector.of(TorchEngine(network), description)
     figures = {}
     for test in sets.test:
-        result = test.evaluate(detector, protocol="challenge")
-        figures[Path(test.name).name] = {name: result.figures[name] for name in _TEST_FIGURES}
+        scores = test.unfiltered_scores(detector)
+        result = test.evaluate(detector, scores, protocol="challenge")
+        own = {name: result.figures[name] for name in _TEST_FIGURES}
         print(f"Test set {test.name}, with the recipe's post-processing:\n", file=report)
         print_evaluation(result, report)
-        print(f"PSDS1 over 50 operating points: {result.psds1_operating_points:.3f}\n", file=report)
+        print(f"PSDS1 over 50 operating points: {result.psds1_operating_points:.3f}", file=report)
+        if isinstance(network.settings, MatSedSettings):
+            # The paper gives PSDS1 after median filters, and PSDS2 after maximum filters.
+            widened = detector.postprocessing.overridden(method="maximum")
+            widening = replace(detector, postprocessing=widened)
+            psds2 = test.evaluate(widening, scores, ["psds2"], protocol="challenge").psds2
+            own["psds2_maximum_filter"] = psds2
+            print(f"PSDS2 with maximum filters of the same lengths: {psds2:.3f}", file=report)
+        print(file=report)
+        figures[Path(test.name).name] = own
     return figures
 
 
