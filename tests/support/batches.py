@@ -27,3 +27,7 @@ def mixed_batch(annotated=None, checked=None):
     examples = [Example(clip, annotated=annotated, **known) for clip, known in pairs]
     streams = ["strong"] * 2 + ["weak"] * 2 + ["unlabelled"] * 2
     return collate(examples, streams, TargetEncoder(CLASSES, TIMING, TargetSettings()))
+
+
+def losses_of(objective, batch, step=1):
+    return objective(objective.prepare(batch), step)

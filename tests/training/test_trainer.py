@@ -17,6 +17,7 @@ from support.training import recipe_for
 from harken.errors import HarkenError, RecipeError, TrainingError
 from harken.training.checkpoint import Checkpoint
 from harken.training.launch import launch
+from harken.training.objectives.semi_supervised import SemiSupervised
 from harken.training.record import RunRecord
 from harken.training.run import fit
 
@@ -111,7 +112,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(recipe, settings, fitted, mo
             fitted(recipe, "broken", settings)
     with pytest.raises(TrainingError, match="other settings or data"):
         fitted(recipe, "broken", {**(settings or {}), "seed": 1})
-    assert_same_weights(fitted(recipe, "broken", settings), unbroken)
+    assert_same_weights(fitted(recipe, "broken", {**(settings or {}), "workers": 3}), unbroken)
 
 
 FITTING = """
@@ -142,7 +143,11 @@ def test_a_killed_run_resumes(options, fitted, tmp_path):
     assert_same_weights(fitted("quick", "run", settings), fitted("quick", "unbroken", settings))
 
 
-def test_two_processes_stay_in_step_on_different_clips(options, tmp_path):
+def test_two_processes_share_the_recipe_s_batch(options, fitted, tmp_path):
+    # Without dropout, which each process draws for itself.
+    settings = {"network.context.dropout": 0, "stages.reconstruction.steps": 0}
+    # One stage has fewer examples than processes, and the other has an odd number.
+    settings |= {"stages.heads.batch": {"strong": 1, "synthetic": 0, "weak": 0}, "micro_batch": 3}
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -154,7 +159,7 @@ def test_two_processes_stay_in_step_on_different_clips(options, tmp_path):
         "LOCAL_WORLD_SIZE": "2",
         "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     }
-    command = [sys.executable, "-c", FITTING, json.dumps([options("mat-sed-small"), {}])]
+    command = [sys.executable, "-c", FITTING, json.dumps([options("mat-sed-small"), settings])]
     processes = [
         subprocess.Popen(command, cwd=tmp_path, env=environment | {"RANK": n, "LOCAL_RANK": n})
         for n in "01"
@@ -168,7 +173,9 @@ def test_two_processes_stay_in_step_on_different_clips(options, tmp_path):
         torch.load(tmp_path / f"rank{rank}.pt") for rank in "01"
     )
     torch.testing.assert_close(weights, other_weights, rtol=0, atol=0)
-    assert [one != other for one, other in zip(losses, other_losses, strict=True)] == [True] * 8
+    assert losses == other_losses
+    alone = fitted("mat-sed-small", "alone", settings | {"micro_batch": 100})
+    assert losses == [pytest.approx(entry["losses"], 1e-3) for entry in alone.trainer.state.history]
 
 
 def test_a_run_inside_its_own_set_s_folder_resumes(sets, recipes, tmp_path):
@@ -192,6 +199,20 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_checkpoint(fitted, tmp_path
         fitted("quick", "run", {"stages.detection.learning_rates.context": 1e30})
     saved = Checkpoint(RunRecord(tmp_path / "run").checkpoint).load()
     assert all(tensor.isfinite().all() for tensor in saved.objective.values())
+
+
+def test_running_out_of_memory_says_what_to_set_and_the_run_goes_on(fitted, monkeypatch):
+    forward = SemiSupervised.forward
+
+    def short_of_memory(self, batch, step, rows):
+        if step > 4 and len(batch.inputs[rows]) > 5:
+            torch.empty(2**60, dtype=torch.uint8)
+        return forward(self, batch, step, rows)
+
+    monkeypatch.setattr(SemiSupervised, "forward", short_of_memory)
+    with pytest.raises(TrainingError, match=r"ran out of memory; set .* micro_batch to 5"):
+        fitted("quick", "run")
+    assert fitted("quick", "run", {"micro_batch": 5}).trainer.state.history[-1]["step"] == 8
 
 
 def test_runs_share_a_cache_of_features(fitted, tmp_path):

@@ -102,7 +102,7 @@ def fit(
     recipe = adapt_steps(recipe, _labelled_minutes(sets, timing))
     check_streams(recipe, set(sets.streams))
     if fabric.is_global_zero:
-        record.claim(recipe, _identity(recipe, sets, fabric.world_size))
+        record.claim(recipe, _identity(recipe, sets))
     fabric.barrier()
 
     seed_torch(recipe.seed)
@@ -213,11 +213,12 @@ def _start_from(model: Path, network: Trainable, classes: tuple[str, ...]) -> No
     load_strictly(network, read_weights(model / WEIGHTS_FILE), model / WEIGHTS_FILE)
 
 
-def _identity(recipe: Recipe, sets: Sets, processes: int) -> str:
-    """A checksum of all that decides the weights."""
+def _identity(recipe: Recipe, sets: Sets) -> str:
+    """A checksum of all that decides what is learnt. A run may resume on other hardware."""
+    recipe = recipe.model_copy(update={"micro_batch": None, "workers": None})
     settings = without_paths(recipe) | {"encoder": recipe.encoder.model_dump(), "tuning": None}
     held_out = [
         [(decoded.digest, decoded.first) for decoded in each.recordings] for each in sets.validation
     ]
-    parts = [settings, sets.classes, sets.fingerprint, held_out, processes]
+    parts = [settings, sets.classes, sets.fingerprint, held_out]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -15,7 +15,6 @@ from harken.errors import AudioError, TrainingError
 from harken.model.description import Description
 from harken.networks.mat_sed import MatSed
 from harken.networks.trainable import Trainable
-from harken.parallel import in_order
 from harken.training.calibration import calibrate
 from harken.training.checkpoint import Checkpoint, Saved, State
 from harken.training.data.batches import Batch, Batches, shares_for
@@ -24,12 +23,16 @@ from harken.training.data.targets import TargetEncoder
 from harken.training.feature_cache import FeatureCache
 from harken.training.frozen import CachedHead, encoded_streams
 from harken.training.launch import seed_torch, uses_bfloat16
-from harken.training.monitor import Monitor, StageMonitor
-from harken.training.objectives.base import Objective
+from harken.training.monitor import Figures, Monitor, StageMonitor
+from harken.training.objectives.base import Losses, Objective
 from harken.training.objectives.building import build_objective
 from harken.training.recipe.data import Stream
 from harken.training.recipe.settings import Recipe
 from harken.training.recipe.stages import Stage
+from harken.training.step.accumulation import Accumulator
+from harken.training.step.loading import load_batches
+from harken.training.step.memory import explaining_memory
+from harken.training.step.tally import Tally
 from harken.training.validation import Validation
 
 log = logging.getLogger(__name__)
@@ -48,9 +51,15 @@ class Trainer:
     # The folder for a frozen encoder's features.
     features: Path
     state: State = field(default_factory=State)
+    # The current stage's.
+    accumulator: Accumulator | None = None
 
     def fit(self, network: Trainable, tensorboard: Path | None = None) -> None:
         """Take the network through every stage, from the checkpoint on if there is one."""
+        with explaining_memory(self.fabric.device, self._memory_advice):
+            self._run_stages(network, tensorboard)
+
+    def _run_stages(self, network: Trainable, tensorboard: Path | None) -> None:
         stages = self.recipe.stages
         saved = self.checkpoint.load()
         if saved:
@@ -95,19 +104,26 @@ class Trainer:
             objective.load_state_dict(saved.objective)
             optimiser.load_state_dict(saved.optimiser)
         model, fabric_optimiser = self.fabric.setup(objective, optimiser)
+        self.accumulator = Accumulator(
+            self.fabric, objective, model, self._autocast, self.recipe.micro_batch
+        )
 
+        tally = Tally(self.fabric.device)
         steps = range(self.state.step + 1, stage.steps + 1)
         with closing(self._load_batches(network, stage, steps)) as batches:
             for step, batch in zip(steps, batches, strict=True):
                 objective.train()
-                losses = self._take_step(model, fabric_optimiser, batch, stage, step)
+                tally.add(step, self._take_step(model, fabric_optimiser, batch, stage, step))
                 objective.after_step(step)
                 self.state.step = step
 
                 validates = stage.validates_at(step)
-                monitor.note(step, losses, self._validate(objective, stage) if validates else None)
-                if self.fabric.is_global_zero and (validates or self.checkpoint.is_due):
+                saves = self.fabric.is_global_zero and (validates or self.checkpoint.is_due)
+                if validates or saves or tally.is_full:
+                    self._report(tally.read(), objective, stage, monitor)
+                if saves:
                     self.checkpoint.save(self.state, objective, optimiser)
+        self.accumulator = None
 
     def _next_state(self, network: Trainable) -> State:
         state = State(stage=self.state.stage + 1, history=self.state.history)
@@ -120,29 +136,34 @@ class Trainer:
 
     def _take_step(
         self, model: Any, optimiser: Any, batch: Batch, stage: Stage, step: int
-    ) -> dict[str, float]:
+    ) -> Losses:
         """Move the weights once. `model` and `optimiser` are as Fabric has wrapped them."""
-        fabric = self.fabric
-        keys = (*self._stage_seed, step)
-        if fabric.world_size > 1:
-            keys += (fabric.global_rank,)  # Each process draws its own augmentation.
-        seed_torch(*keys)
-
-        with self._autocast():
-            losses = model(batch, step)
-        loss = torch.stack(list(losses.values())).sum()
-        fabric.backward(loss)
-        norm = fabric.clip_gradients(
+        assert self.accumulator
+        losses = self.accumulator.backward(batch, step, seed=(*self._stage_seed, step))
+        norm = self.fabric.clip_gradients(
             model, optimiser, max_norm=self.recipe.gradient_norm, error_if_nonfinite=False
         )
-        if norm is None or not (loss + norm).isfinite():
-            raise self._diverged(stage, step)
-
         for group in optimiser.param_groups:
             group["lr"] = group["full_rate"] * stage.rate_factor(step)
         optimiser.step()
         optimiser.zero_grad()
-        return {name: value.item() for name, value in losses.items()}
+        assert norm is not None
+        # A gradient that is not finite makes the losses NaN, and so shows when they are read.
+        return {name: value + 0 * norm for name, value in losses.items()}
+
+    def _report(
+        self,
+        losses: Mapping[int, Figures],
+        objective: Objective,
+        stage: Stage,
+        monitor: StageMonitor,
+    ) -> None:
+        """Check and log the latest steps' losses, and validate if that is due after the last."""
+        for step, figures in losses.items():
+            if not all(map(math.isfinite, figures.values())):
+                raise self._diverged(stage, step)
+            validation = self._validate(objective, stage) if stage.validates_at(step) else None
+            monitor.note(step, figures, validation)
 
     def _validate(self, objective: Objective, stage: Stage) -> dict[str, float]:
         """Score the stage's candidates, and keep the weights that it should pass on."""
@@ -181,17 +202,11 @@ class Trainer:
             calibrate(network, [self.fabric.to_device(batches[number]) for number in range(count)])
 
     def _load_batches(self, network: Trainable, stage: Stage, steps: range) -> Generator[Batch]:
-        """This process's batch for each step, prepared on a thread one step ahead."""
-        fabric = self.fabric
         streams = self.streams
         if isinstance(network, CachedHead):
             streams = encoded_streams(self.recipe, stage, streams, network.cache)
         batches = self._batches(stage, streams, self._stage_seed)
-
-        def load(step: int) -> Batch:
-            return fabric.to_device(batches[(step - 1) * fabric.world_size + fabric.global_rank])
-
-        return in_order(load, steps, threads=1, ahead=1)
+        return load_batches(batches, steps, self.fabric.device, self.recipe.workers)
 
     def _batches(
         self, stage: Stage, streams: Mapping[Stream, Source], seed: Sequence[int]
@@ -228,6 +243,15 @@ class Trainer:
     def _autocast(self) -> torch.autocast:
         # Fabric's own mixed precision would also round the waveform and the targets to bfloat16.
         return torch.autocast(self.fabric.device.type, torch.bfloat16, enabled=self._use_bfloat16)
+
+    def _memory_advice(self) -> str:
+        examples = self.accumulator.micro_batch if self.accumulator else None
+        if examples and examples > 1:
+            return (
+                f"set the recipe's micro_batch to {examples // 2}, to take fewer examples at a "
+                "time, and the run will go on from its last checkpoint"
+            )
+        return "end other programs that use it, or choose a smaller encoder or network.window"
 
     def _diverged(self, stage: Stage, step: int) -> TrainingError:
         kept = "no checkpoint was due yet"

@@ -7,6 +7,7 @@ from harken.networks.encoders.beats import KaldiFrontEnd
 from harken.networks.encoders.passt import PasstFrontEnd
 from harken.networks.encoders.whisper import WhisperFrontEnd
 from harken.training.objectives import augment
+from harken.training.recipe.augmentation import Augmentation
 
 pytestmark = pytest.mark.slow
 
@@ -58,14 +59,14 @@ def test_mixup_leaves_partly_labelled_examples_alone():
 )
 def test_filter_augment_is_in_true_decibels(front_end):
     noise = 10 * torch.randn(1, 16_000)
-    boosted = augment.filter_augment(front_end(noise), (20, 20), front_end.units_per_decibel)
+    boosted = augment.distort(Augmentation(filter_decibels=(20, 20)), front_end(noise), front_end)
     assert (boosted - front_end(10 * noise)).abs().median() < 1e-5
 
 
 def test_filter_augment_has_two_to_four_steps_of_at_least_four_bands():
     widths = []
     for _ in range(200):
-        gains = augment.filter_augment(torch.zeros(1, 128, 1), (-6, 6), 1)
+        gains = augment.filter_gains(1, 128, (-6, 6))
         widths.append(gains.unique_consecutive(return_counts=True)[1])
     assert {len(steps) for steps in widths} == {2, 3, 4}
     assert torch.cat(widths).min() == 4

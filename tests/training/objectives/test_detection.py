@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support.batches import CLASSES, mixed_batch
+from support.batches import CLASSES, losses_of, mixed_batch
 from support.networks import tiny_encoder, tiny_network
 from support.training import TIMING
 
@@ -49,10 +49,10 @@ def tiny_crnn():
 
 def test_the_teacher_gets_no_gradient_and_alone_fuses():
     batch = mixed_batch()
-    plain = objective_of("mean-teacher", consistency=40)(batch, 1)
+    plain = losses_of(objective_of("mean-teacher", consistency=40), batch)
     objective = objective_of("mean-teacher", consistency=40, fusion=Fusion(window=1.0, step=0.5))
     objective.teacher.requires_grad_(True)  # Even then.
-    fused = objective(batch, 1)
+    fused = losses_of(objective, batch)
     assert fused["frames"] == plain["frames"]
     assert fused["consistency"] != plain["consistency"]
     fused["consistency"].backward()
@@ -83,12 +83,16 @@ def test_the_loss_is_the_published_one():
         + 0.5 * mse(student.clip, teacher.tags)
         + 2 * mse(student.tags, teacher.tags)
     )
-    torch.testing.assert_close(sum(objective(batch, 1).values()), supervised + 40 * consistency)
+    torch.testing.assert_close(
+        sum(losses_of(objective, batch).values()), supervised + 40 * consistency
+    )
 
 
 def test_a_mean_teacher_without_consistency_is_supervised():
     batch = mixed_batch()
-    assert objective_of("mean-teacher")(batch, 1) == objective_of("supervised")(batch, 1)
+    assert losses_of(objective_of("mean-teacher"), batch) == losses_of(
+        objective_of("supervised"), batch
+    )
 
 
 @pytest.mark.parametrize(("step", "share"), [(1, 0.5), (9, 0.1), (5000, 0.001)])
@@ -103,7 +107,7 @@ def test_the_teacher_is_a_running_average(step, share):
 
 def test_a_tagging_head_without_a_loss_teaches_nothing():
     objective = objective_of("mean-teacher", consistency=1, tag_weight=0)
-    assert objective(mixed_batch(), 1)["consistency"] < 1e-10
+    assert losses_of(objective, mixed_batch())["consistency"] < 1e-10
 
 
 TEACHER = Prediction(
@@ -187,7 +191,7 @@ def test_a_class_that_a_set_does_not_annotate_touches_no_loss_or_gradient(build,
         batch.targets.frames[..., 2] = unknown_target
         batch.targets.tags[..., 2] = unknown_target
         torch.manual_seed(1)
-        loss = sum(objective(batch, 1).values())
+        loss = sum(losses_of(objective, batch).values())
         loss.backward()
         return [loss, *(weight.grad for weight in network.parameters() if weight.requires_grad)]
 
@@ -216,7 +220,7 @@ def test_gradients_cross_both_ways_and_the_encoder_stays():
     optimiser = torch.optim.Adam(parameters, 1e-2)
     for step in range(1, 4):
         optimiser.zero_grad()
-        sum(objective(mixed_batch(), step).values()).backward()
+        sum(losses_of(objective, mixed_batch(), step).values()).backward()
         optimiser.step()
         objective.after_step(step)
     for exchange in network.exchanges:

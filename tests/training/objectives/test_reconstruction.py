@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support.batches import mixed_batch
+from support.batches import losses_of, mixed_batch
 from support.networks import tiny_network
 
 from harken.training.objectives.reconstruction import MaskedReconstruction
@@ -29,7 +29,7 @@ def watch_context(objective):
 def test_the_context_network_sees_the_mask_in_every_clip_of_a_batch():
     objective = reconstruction(masked=0.75, token=1.0, swapped=0.0)
     seen = watch_context(objective)
-    objective(mixed_batch(), 1)
+    losses_of(objective, mixed_batch())
     masked = (seen["input"] == objective.head.mask_token).all(dim=-1)
     assert masked.sum(dim=1).tolist() == [75] * 6
     blocks = masked.unflatten(1, (20, 5))
@@ -40,7 +40,9 @@ def test_the_context_network_sees_the_mask_in_every_clip_of_a_batch():
 def test_masked_frames_follow_the_80_10_10_rule():
     objective = reconstruction()
     features = torch.randn(100, 100, 16)
-    corrupted, masked = objective.mask(features)
+    masking = objective.draw_masking(100)
+    masked = masking != 0
+    corrupted = objective.corrupt(features, masking)
     kept = (corrupted == features).all(dim=-1)
     token = (corrupted == objective.head.mask_token).all(dim=-1)
     assert kept[~masked].all()
@@ -52,7 +54,7 @@ def test_the_loss_counts_masked_frames_only():
     objective = reconstruction(token=1.0, swapped=0.0).eval()
     seen = watch_context(objective)
     mel = objective.student.prepare(mixed_batch().inputs)
-    loss = objective.loss(mel)
+    loss = objective.loss(mel, objective.draw_masking(6))
     masked = (seen["input"] == objective.head.mask_token).all(dim=-1)
     errors = (objective.head(seen["output"]) - objective.student.features(mel)) ** 2
     torch.testing.assert_close(loss, errors[masked].mean())
@@ -62,5 +64,5 @@ def test_the_loss_counts_masked_frames_only():
 
 def test_the_target_carries_no_gradient():
     objective = reconstruction()
-    objective(mixed_batch(), 1)["reconstruction"].backward()
+    losses_of(objective, mixed_batch())["reconstruction"].backward()
     assert all(parameter.grad is None for parameter in objective.student.pool.parameters())

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,6 +11,9 @@ from torch import Tensor
 from harken.training.data.crops import Example, Source
 from harken.training.data.targets import TargetEncoder
 from harken.training.recipe.data import STREAMS, Stream
+
+# A batch's rows that go through the network together are a slice. These are all of them.
+ALL_ROWS = slice(None)
 
 
 class Targets(NamedTuple):
@@ -28,6 +31,12 @@ class Targets(NamedTuple):
         """(batch, classes): flags the classes of which any frame is known."""
         return self.known.any(dim=1)
 
+    def select(self, rows: slice) -> Self:
+        return self._make(field[rows] for field in self)
+
+    def to(self, device: torch.device) -> Self:
+        return self._make(send(field, device) for field in self)
+
     def sounding_share(self) -> float | None:
         """The share of the known frames in which a class sounds, or None if no frame is known."""
         if not self.known.any():
@@ -40,6 +49,13 @@ class Targets(NamedTuple):
 class Batch(NamedTuple):
     inputs: Tensor  # (batch, samples), or cached features
     targets: Targets
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy to a device. Unlike `Tensor.to`, it does not wait for the work that a GPU has queued."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def collate(examples: Sequence[Example], streams: Sequence[Stream], encode: TargetEncoder) -> Batch:

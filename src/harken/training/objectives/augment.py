@@ -1,17 +1,19 @@
 """Augmentation of whole batches, drawn from torch's global generator.
 
-Spectrograms are (batch, bands, spectra).
+Spectrograms are (batch, bands, spectra). Targets are on the host, wherever the inputs are.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from harken.networks.layers.front_ends import FrontEnd
-from harken.training.data.batches import Targets
+from harken.training.data.batches import ALL_ROWS, Targets, send
 from harken.training.recipe.augmentation import Augmentation
 
 # FilterAugment's settings in MAT-SED's code.
@@ -44,7 +46,7 @@ def mixup(inputs: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[
     complete = targets.known.all(dim=1)  # (batch, classes)
     partial = (targets.frames_known & ~complete).any(dim=1, keepdim=True)
     labelled = torch.cat([complete, targets.tags_known], dim=1) & ~partial
-    kinds, kind_of_example = labelled.cpu().unique(dim=0, return_inverse=True)
+    kinds, kind_of_example = labelled.unique(dim=0, return_inverse=True)
 
     partners = torch.arange(len(inputs))
     own_shares = torch.ones(len(inputs))
@@ -56,7 +58,8 @@ def mixup(inputs: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[
 
     def blend(values: Tensor) -> Tensor:
         shape = (-1,) + (1,) * (values.ndim - 1)
-        return torch.lerp(values[partners], values, own_shares.to(values).view(shape))
+        shares = send(own_shares.to(values.dtype), values.device).view(shape)
+        return torch.lerp(values[send(partners, values.device)], values, shares)
 
     return blend(inputs), targets._replace(frames=blend(targets.frames), tags=blend(targets.tags))
 
@@ -68,14 +71,14 @@ def frequency_warp(mel: Tensor, most: float) -> Tensor:
     strength, phase = torch.rand(2).tolist()
     sine = np.sin(2 * math.pi * (bands / count + phase))
     destinations = bands + count * most * strength * sine
-    origins = torch.from_numpy(np.interp(bands, destinations, bands)).to(mel)
+    origins = torch.from_numpy(np.interp(bands, destinations, bands))
+    origins = send(origins.to(mel.dtype), mel.device)
     below = origins.long().clamp(max=count - 2)
     return torch.lerp(mel[:, below], mel[:, below + 1], (origins - below).unsqueeze(1))
 
 
-def filter_augment(mel: Tensor, decibels: tuple[float, float], units_per_decibel: float) -> Tensor:
-    """Give each of a few ranges of bands its own gain: the step type of Nam et al., ICASSP 2022."""
-    batch, bands, _ = mel.shape
+def filter_gains(batch: int, bands: int, decibels: tuple[float, float]) -> Tensor:
+    """(batch, bands) decibels in a few steps: the FilterAugment of Nam et al., ICASSP 2022."""
     ranges = int(torch.randint(_FEWEST_RANGES, _MOST_RANGES + 1, ()))
     spare_bands = bands - _FEWEST_BANDS_IN_RANGE * ranges
     spare_below = torch.randint(spare_bands + 1, (ranges - 1,)).sort().values
@@ -84,14 +87,38 @@ def filter_augment(mel: Tensor, decibels: tuple[float, float], units_per_decibel
 
     lowest, highest = decibels
     gains = lowest + (highest - lowest) * torch.rand(batch, ranges)
-    offsets = gains[:, range_of_band] * units_per_decibel  # (batch, bands)
-    return mel + offsets.to(mel).unsqueeze(2)
+    return gains[:, range_of_band]
+
+
+@dataclass(frozen=True)
+class Distortion:
+    """The changes to a batch's spectrograms that leave the labels as they are.
+
+    They follow from the seed, so that any rows of the batch are changed as in the whole.
+    """
+
+    settings: Augmentation
+    batch: int
+    seed: int
+
+    @classmethod
+    def draw(cls, settings: Augmentation, batch: int) -> Self:
+        return cls(settings, batch, seed=int(torch.randint(2**31, ())))
+
+    def apply(self, mel: Tensor, front_end: FrontEnd, rows: slice = ALL_ROWS) -> Tensor:
+        """`mel` holds these rows of the batch."""
+        settings = self.settings
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(self.seed)
+            if settings.frequency_warp:
+                mel = frequency_warp(mel, settings.frequency_warp)
+            if any(settings.filter_decibels):
+                gains = filter_gains(self.batch, mel.shape[1], settings.filter_decibels)
+                offsets = gains[rows] * front_end.units_per_decibel
+                mel = mel + send(offsets.to(mel.dtype), mel.device).unsqueeze(2)
+        return mel
 
 
 def distort(settings: Augmentation, mel: Tensor, front_end: FrontEnd) -> Tensor:
-    """The changes that leave the labels as they are. Student and teacher each draw their own."""
-    if settings.frequency_warp:
-        mel = frequency_warp(mel, settings.frequency_warp)
-    if any(settings.filter_decibels):
-        mel = filter_augment(mel, settings.filter_decibels, front_end.units_per_decibel)
-    return mel
+    """Draw a distortion for a whole batch, and apply it."""
+    return Distortion.draw(settings, len(mel)).apply(mel, front_end)

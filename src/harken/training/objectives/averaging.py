@@ -4,6 +4,7 @@ import copy
 
 import torch
 from torch import nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from harken.networks.trainable import Trainable
 
@@ -22,9 +23,10 @@ def averaged_copy(student: Trainable) -> Trainable:
 def update_average(teacher: nn.Module, student: nn.Module, decay: float, step: int) -> None:
     # Early on this is the plain mean of all steps, so that the random start is soon forgotten.
     decay = min(1 - 1 / (step + 1), decay)
-    for average, current in zip(teacher.parameters(), student.parameters(), strict=True):
-        if current.requires_grad:
-            average.lerp_(current, 1 - decay)
+    pairs = zip(teacher.parameters(), student.parameters(), strict=True)
+    learning = [(average, current) for average, current in pairs if current.requires_grad]
+    averages, currents = map(list, zip(*learning, strict=True))
+    get_ema_multi_avg_fn(decay)(averages, currents, step)  # All of them in a few kernels.
 
 
 @torch.no_grad()

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from harken.training.data.batches import ALL_ROWS
+
 
 def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
     """The binary cross-entropy of each score, in float32."""
@@ -13,15 +15,16 @@ def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
         return losses + 0 * scores.detach()
 
 
-def masked_mean(losses: Tensor, known: Tensor) -> Tensor:
+def masked_mean(losses: Tensor, known: Tensor, rows: slice = ALL_ROWS) -> Tensor:
     """The mean of (batch, frames, classes) or (batch, classes) losses, where any class is known.
 
+    `known` is for the whole batch, and `losses` for these rows, which give their part of its mean.
     As published, an unknown class adds nothing and still counts in the divisor.
     """
     if losses.ndim == 2:
         losses = losses.unsqueeze(1)
         known = known.unsqueeze(1)
     _, frames, classes = losses.shape
-    total = (losses * known).mean(dim=1).sum()
+    total = (losses * known[rows]).mean(dim=1).sum()
     known_examples = known.any(dim=2).float().mean(dim=1).sum()  # A part of one counts in part.
     return total / (known_examples.clamp(min=1 / frames) * classes)

@@ -12,7 +12,7 @@ from harken.model.description import Description
 from harken.networks.trainable import Prediction
 from harken.postprocess.cleaning import clean
 from harken.postprocess.settings import Rule
-from harken.training.data.batches import Targets
+from harken.training.data.batches import ALL_ROWS, Targets, send
 from harken.training.objectives.losses import cross_entropy, masked_mean
 from harken.training.recipe import objectives as recipe
 
@@ -23,9 +23,17 @@ _FAINTEST_PEAK = 0.05
 
 class PseudoLabelRule(Protocol):
     def loss(
-        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+        self,
+        student: Prediction,
+        teacher: Prediction,
+        targets: Targets,
+        taught: Tensor,
+        rows: slice = ALL_ROWS,
     ) -> Tensor:
-        """The loss against the teacher, where the (batch, classes) flags `taught` are set."""
+        """The loss against the teacher, where the (batch, classes) flags `taught` are set.
+
+        The targets and the flags are the whole batch's, and the predictions are for these rows.
+        """
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,12 @@ class MeanTeacher:
     description: Description
 
     def loss(
-        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+        self,
+        student: Prediction,
+        teacher: Prediction,
+        targets: Targets,
+        taught: Tensor,
+        rows: slice = ALL_ROWS,
     ) -> Tensor:
         settings = self.settings
         teacher_clip = teacher.clip
@@ -45,10 +58,11 @@ class MeanTeacher:
         if teacher.tags is not None and settings.tag_weight > 0:
             teacher_clip = teacher.tags
 
-        loss = masked_mean((student.frames - teacher.frames) ** 2, taught.unsqueeze(1))
-        loss = loss + settings.clip_weight * masked_mean((student.clip - teacher_clip) ** 2, taught)
+        loss = masked_mean((student.frames - teacher.frames) ** 2, taught.unsqueeze(1), rows)
+        clip_loss = masked_mean((student.clip - teacher_clip) ** 2, taught, rows)
+        loss = loss + settings.clip_weight * clip_loss
         if student.tags is not None:
-            tag_loss = masked_mean((student.tags - teacher_clip) ** 2, taught)
+            tag_loss = masked_mean((student.tags - teacher_clip) ** 2, taught, rows)
             loss = loss + settings.tag_weight * tag_loss
         return loss
 
@@ -73,7 +87,12 @@ class ConfidentMeanTeacher:
         return present.float(), frames
 
     def loss(
-        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+        self,
+        student: Prediction,
+        teacher: Prediction,
+        targets: Targets,
+        taught: Tensor,
+        rows: slice = ALL_ROWS,
     ) -> Tensor:
         """Equations 5 and 6. A pseudo-label is used only where there is no true label."""
         clip_labels, frame_labels = self.pseudo_labels(teacher)
@@ -82,10 +101,12 @@ class ConfidentMeanTeacher:
         clip_loss = masked_mean(
             clip_weights * cross_entropy(student.clip, clip_labels),
             taught & ~targets.frames_known & ~targets.tags_known,
+            rows,
         )
         frame_loss = masked_mean(
             frame_weights * cross_entropy(student.frames, frame_labels),
             taught.unsqueeze(1) & ~targets.known,
+            rows,
         )
         # Weighted like the true tags, or one guessed tag could count for many of them.
         return self.settings.clip_weight * clip_loss + frame_loss
@@ -121,11 +142,16 @@ class SelfTraining:
         return torch.where(targets.tags_known.unsqueeze(1), from_tags, guessed)
 
     def loss(
-        self, student: Prediction, teacher: Prediction, targets: Targets, taught: Tensor
+        self,
+        student: Prediction,
+        teacher: Prediction,
+        targets: Targets,
+        taught: Tensor,
+        rows: slice = ALL_ROWS,
     ) -> Tensor:
-        labels = self.pseudo_labels(teacher, targets).nan_to_num(0)
+        labels = self.pseudo_labels(teacher, targets.select(rows)).nan_to_num(0)
         unknown = taught.unsqueeze(1) & ~targets.known
-        return masked_mean(cross_entropy(student.frames, labels), unknown)
+        return masked_mean(cross_entropy(student.frames, labels), unknown, rows)
 
 
 RULES: dict[type[recipe.SemiSupervised], Callable[[Any, Description], PseudoLabelRule]] = {
@@ -141,4 +167,5 @@ def _median_filter(scores: Tensor, seconds: Sequence[float], frame_seconds: floa
     rules = [Rule(method="median", length=length) for length in seconds]
     columns = scores.transpose(0, 1).flatten(1).cpu().numpy()  # (frames, batch * classes)
     filtered = np.concatenate(list(clean([columns], rules * batch, frame_seconds)))
-    return torch.from_numpy(filtered).to(scores).unflatten(1, (batch, classes)).transpose(0, 1)
+    medians = send(torch.from_numpy(filtered).to(scores.dtype), scores.device)
+    return medians.unflatten(1, (batch, classes)).transpose(0, 1)

@@ -5,18 +5,20 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from harken.networks.layers.heads import ReconstructionHead
 from harken.networks.mat_sed import MatSedHead
 from harken.networks.trainable import PLAIN, ForwardOptions, Trainable
-from harken.training.data.batches import Batch
-from harken.training.objectives.base import Losses, Objective
+from harken.training.data.batches import ALL_ROWS, Batch
+from harken.training.objectives.base import Losses, Objective, Prepared, distorting
 from harken.training.recipe.augmentation import Augmentation
 from harken.training.recipe.objectives import Reconstruction
 from harken.training.validation import Validation
 
 _VALIDATION_BATCH = 8
+
+# What becomes of a frame. As in BERT, one that is masked may also stay as it is.
+_VISIBLE, _KEPT, _SWAPPED, _TOKEN = range(4)
 
 
 class MaskedReconstruction(Objective):
@@ -35,23 +37,34 @@ class MaskedReconstruction(Objective):
     def parts(self) -> dict[str, list[nn.Parameter]]:
         return super().parts() | {"heads": list(self.head.parameters())}
 
-    def forward(self, batch: Batch, step: int) -> Losses:
-        inputs, _ = self.prepare(batch)
-        return {"reconstruction": self.loss(inputs, self.distorting)}
+    def prepare(self, batch: Batch) -> Prepared:
+        return super().prepare(batch)._replace(masking=self.draw_masking(len(batch.inputs)))
 
-    def loss(self, inputs: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
-        """The mean squared error on the masked frames."""
+    def forward(self, batch: Prepared, step: int, rows: slice = ALL_ROWS) -> Losses:
+        assert batch.masking is not None
+        options = distorting(batch.student_distortion, rows)
+        return {"reconstruction": self.loss(batch.inputs, batch.masking, options, rows)}
+
+    def loss(
+        self,
+        inputs: Tensor,
+        masking: Tensor,
+        options: ForwardOptions = PLAIN,
+        rows: slice = ALL_ROWS,
+    ) -> Tensor:
+        """What some rows add to the mean squared error on the batch's masked frames."""
         with torch.no_grad():
-            features = self.student.features(inputs, options).float()  # (batch, frames, width)
-        corrupted, masked = self.mask(features)
-        restored = self.head(self.student.context(corrupted)[masked])  # (masked frames, width)
-        return functional.mse_loss(restored.float(), features[masked])
+            features = self.student.features(inputs[rows], options).float()  # (rows, frames, width)
+        restored = self.head(self.student.context(self.corrupt(features, masking[rows])))
+        errors = (restored.float() - features).square().mean(dim=2)
+        masked = masking != _VISIBLE
+        return (errors * masked[rows]).sum() / masked.sum()
 
-    def mask(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The features with random blocks masked, and the (batch, frames) flags of those blocks."""
+    def draw_masking(self, batch: int) -> Tensor:
+        """(batch, frames): what becomes of each frame, when random blocks are masked."""
         settings = self.settings
-        batch, frames, _ = features.shape
-        device = features.device
+        frames = self.student.settings.frames
+        device = self.head.mask_token.device
 
         frames_per_block = max(1, round(settings.block / self.student.settings.frame))
         blocks = math.ceil(frames / frames_per_block)
@@ -59,13 +72,18 @@ class MaskedReconstruction(Objective):
         masked_blocks = ranks < max(1, round(settings.masked * blocks))
         masked = masked_blocks.repeat_interleave(frames_per_block, dim=1)[:, :frames]
 
-        # As in BERT, a masked frame becomes the mask token or a random frame, or stays as it is.
-        draw = torch.rand(batch, frames, 1, device=device)
-        positions = torch.randint(batch * frames, (batch, frames), device=device)
+        draw = torch.rand(batch, frames, device=device)
+        masking = torch.where(draw < settings.token + settings.swapped, _SWAPPED, _KEPT)
+        masking = torch.where(draw < settings.token, _TOKEN, masking)
+        return torch.where(masked, masking, _VISIBLE)
+
+    def corrupt(self, features: Tensor, masking: Tensor) -> Tensor:
+        """Put the mask token, or a random frame of these examples, where the masking says so."""
+        positions = torch.randint(masking.numel(), masking.shape, device=features.device)
         random_frames = features.flatten(0, 1)[positions]
-        replaced = torch.where(draw < settings.token + settings.swapped, random_frames, features)
-        replaced = torch.where(draw < settings.token, self.head.mask_token, replaced)
-        return torch.where(masked.unsqueeze(2), replaced, features), masked
+        masking = masking.unsqueeze(2)
+        swapped = torch.where(masking == _SWAPPED, random_frames, features)
+        return torch.where(masking == _TOKEN, self.head.mask_token, swapped)
 
     def validate(self, network: Trainable, sets: Sequence[Validation]) -> dict[str, float]:
         torch.manual_seed(0)  # The same masks every time, so that the losses can be compared.
@@ -74,6 +92,7 @@ class MaskedReconstruction(Objective):
         for validation in sets:
             for windows in validation.windows(_VALIDATION_BATCH):
                 waveform = torch.from_numpy(windows).to(self.head.mask_token.device)
-                total += len(windows) * self.loss(network.prepare_audio(waveform)).item()
+                loss = self.loss(network.prepare_audio(waveform), self.draw_masking(len(windows)))
+                total += len(windows) * loss.item()
                 count += len(windows)
         return {"loss": total / count}

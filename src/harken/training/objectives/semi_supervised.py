@@ -5,8 +5,8 @@ from torch import Tensor
 
 from harken.model.description import Description
 from harken.networks.trainable import Trainable
-from harken.training.data.batches import Batch, Targets
-from harken.training.objectives.base import Losses
+from harken.training.data.batches import ALL_ROWS, Targets, send
+from harken.training.objectives.base import Losses, Prepared, distorting
 from harken.training.objectives.pseudo_labels import RULES
 from harken.training.objectives.supervised import Supervised, supervised_losses
 from harken.training.recipe import objectives as recipe
@@ -33,24 +33,26 @@ class SemiSupervised(Supervised):
     def runs_teacher(self) -> bool:
         return self.settings.consistency > 0
 
-    def forward(self, batch: Batch, step: int) -> Losses:
-        inputs, targets = self.prepare(batch)
-        options = self.distorting._replace(annotated=targets.annotated)
-        encoded = self.student.encode_frozen(inputs)
+    def forward(self, batch: Prepared, step: int, rows: slice = ALL_ROWS) -> Losses:
+        targets = batch.targets
+        annotated = targets.annotated[rows]
+        encoded = self.student.encode_frozen(batch.inputs[rows])
+        options = distorting(batch.student_distortion, rows)._replace(annotated=annotated)
         student = self.student.predict(encoded, options)
-        losses = supervised_losses(student, targets, self.settings)
+        losses = supervised_losses(student, targets, self.settings, rows)
 
         weight = self.settings.consistency_at(step)
         if weight > 0:
-            fusing = options._replace(fusion=self.settings.fusion)
+            options = distorting(batch.teacher_distortion, rows)
+            options = options._replace(annotated=annotated, fusion=self.settings.fusion)
             with torch.no_grad():
-                teacher = self.teacher.predict(encoded, fusing)
-            loss = self.rule.loss(student, teacher, targets, self._taught(targets))
+                teacher = self.teacher.predict(encoded, options)
+            loss = self.rule.loss(student, teacher, targets, self._taught(targets), rows)
             losses["consistency"] = weight * loss
         return losses
 
     def _taught(self, targets: Targets) -> Tensor:
         """(batch, classes): flags where the loss against the teacher applies."""
         chosen = [stream in self.settings.consistency_on for stream in STREAMS]
-        in_chosen_stream = torch.tensor(chosen, device=targets.streams.device)[targets.streams]
+        in_chosen_stream = send(torch.tensor(chosen), targets.streams.device)[targets.streams]
         return targets.annotated & in_chosen_stream.unsqueeze(1)

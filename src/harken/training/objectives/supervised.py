@@ -9,9 +9,9 @@ from torch import Tensor
 from harken.detection.engines.torch import TorchEngine
 from harken.model.description import Description
 from harken.networks.trainable import Prediction, Trainable
-from harken.training.data.batches import Batch, Targets
+from harken.training.data.batches import ALL_ROWS, Targets
 from harken.training.objectives import augment, averaging
-from harken.training.objectives.base import Losses, Objective
+from harken.training.objectives.base import Losses, Objective, Prepared, distorting
 from harken.training.objectives.losses import cross_entropy, masked_mean
 from harken.training.recipe.augmentation import Augmentation
 from harken.training.recipe.objectives import Detection
@@ -39,14 +39,15 @@ class Supervised(Objective):
     def runs_teacher(self) -> bool:
         return False
 
-    def forward(self, batch: Batch, step: int) -> Losses:
-        inputs, targets = self.prepare(batch)
-        options = self.distorting._replace(annotated=targets.annotated)
-        student = self.student.predict(self.student.encode_frozen(inputs), options)
-        return supervised_losses(student, targets, self.settings)
+    def forward(self, batch: Prepared, step: int, rows: slice = ALL_ROWS) -> Losses:
+        encoded = self.student.encode_frozen(batch.inputs[rows])
+        options = distorting(batch.student_distortion, rows)
+        options = options._replace(annotated=batch.targets.annotated[rows])
+        student = self.student.predict(encoded, options)
+        return supervised_losses(student, batch.targets, self.settings, rows)
 
-    def prepare(self, batch: Batch) -> tuple[Tensor, Targets]:
-        inputs, targets = super().prepare(batch)
+    def augmented(self, inputs: Tensor, targets: Targets) -> tuple[Tensor, Targets]:
+        inputs, targets = super().augmented(inputs, targets)
         if torch.rand(()) < self.augmentation.mixup:
             return augment.mixup(inputs, targets, self.augmentation.mixup_beta)
         return inputs, targets
@@ -68,15 +69,21 @@ class Supervised(Objective):
         return dict(figures)
 
 
-def supervised_losses(student: Prediction, targets: Targets, settings: Detection) -> Losses:
-    """The cross-entropy of frame scores, of clip scores, and of a tagging head if there is one."""
+def supervised_losses(
+    student: Prediction, targets: Targets, settings: Detection, rows: slice = ALL_ROWS
+) -> Losses:
+    """The cross-entropy of frame scores, of clip scores, and of a tagging head if there is one.
+
+    The targets are the whole batch's, and the prediction is for these rows of it.
+    """
     if settings.tag_strong_clips:
         targets = _tagged_by_frames(targets)
-    frame_loss = masked_mean(cross_entropy(student.frames, targets.frames), targets.known)
-    clip_loss = masked_mean(cross_entropy(student.clip, targets.tags), targets.tags_known)
+    own = targets.select(rows)
+    frame_loss = masked_mean(cross_entropy(student.frames, own.frames), targets.known, rows)
+    clip_loss = masked_mean(cross_entropy(student.clip, own.tags), targets.tags_known, rows)
     losses = {"frames": frame_loss, "clip": settings.clip_weight * clip_loss}
     if student.tags is not None:
-        tag_loss = masked_mean(cross_entropy(student.tags, targets.tags), targets.tags_known)
+        tag_loss = masked_mean(cross_entropy(student.tags, own.tags), targets.tags_known, rows)
         losses["tags"] = settings.tag_weight * tag_loss
     return losses
 

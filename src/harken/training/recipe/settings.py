@@ -76,6 +76,12 @@ class Recipe(Settings):
     gradient_norm: PositiveFloat = 20.0
     """The norm to which larger gradients are scaled down."""
 
+    micro_batch: PositiveInt | None = None
+    """The most examples that go through the network at once. Left out, as many as fit in memory."""
+
+    workers: PositiveInt | None = None
+    """The number of threads that prepare batches. Left out, it follows from the device."""
+
     encoder: EncoderChoice
     """The pretrained encoder."""
 
