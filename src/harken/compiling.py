@@ -24,7 +24,19 @@ def compiled(function: Function) -> Function:
     write to neither, each process compiles anew. A shared temporary folder is no way out, because
     Numba would run whatever another user had put there.
     """
+    return _compile(function, _OPTIONS)
+
+
+def compiled_in_place(function: Function) -> Function:
+    """The same for a function that creates no array or list, and only fills those it is given.
+
+    Numba then counts no references, which can take most of a loop's time, and compiles sooner.
+    """
+    return _compile(function, {**_OPTIONS, "_nrt": False})
+
+
+def _compile(function: Function, options: dict[str, Any]) -> Function:
     try:
-        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
+        return cast(Function, numba.njit(function, cache=True, **options))
     except RuntimeError:  # Numba has no narrower error for a cache that has no place.
-        return cast(Function, numba.njit(function, **_OPTIONS))
+        return cast(Function, numba.njit(function, **options))

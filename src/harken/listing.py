@@ -29,4 +29,5 @@ def find_files(folder: Path) -> list[Path]:
                 visited.add(target)
                 unvisited.append(name)
         folders[:] = unvisited
-    return sorted(found)
+    # The order of paths, which are slow to compare themselves.
+    return sorted(found, key=lambda path: os.path.normcase(path).split(os.sep))  # noqa: PTH206

@@ -158,3 +158,25 @@ def test_a_damaged_workbook_is_refused(tmp_path):
     whole = save_workbook(tmp_path / "whole.xlsx", labels=[[1, 2, "dog"]]).read_bytes()
     with pytest.raises(LabelError, match=r"yard\.xlsx: is not a workbook"):
         read(tmp_path, whole[:1000], "yard.xlsx")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "0\t0.5\t0.30000000000000004\t1e-05\n0.5\t1\t-inf\t1\n",
+        "0\t.5\t.30000000000000004\t1.E-5\n\n0.5\t1\t-Inf\t+1",
+        "0\t0,5\t0,30000000000000004\t0,00001\n0,5\t1\t-inf\t1\n",
+    ],
+)
+def test_scores_are_read_to_the_last_digit_however_they_are_spelt(rows, tmp_path):
+    path = tmp_path / "yard.tsv"
+    path.write_text(f"onset\toffset\tdog\tcat\n{rows}")
+    assert read_scores(path).values.tolist() == [[0.1 + 0.2, 1e-5], [-float("inf"), 1]]
+
+
+@pytest.mark.parametrize("rows", ["0\t1\n1\t1\t2\t0.5\n", "0\t1\tNaN\n1\t2\t0.5\n"])
+def test_a_row_without_its_score_is_named(rows, tmp_path):
+    path = tmp_path / "yard.tsv"
+    path.write_text(f"onset\toffset\tdog\n{rows}")
+    with pytest.raises(LabelError, match=r"yard\.tsv:2: the dog"):
+        read_scores(path)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import from_json
 
 from harken.errors import LabelError, some_of
 from harken.events import Floats, Scores
@@ -83,11 +84,18 @@ def _read_quickly(table: Table, times: list[Column], classes: list[Column]) -> F
     """(frames, 2 + classes), or None unless the file is clean and in seconds."""
     if not any(table.body) or any(column.factor not in (None, 1) for column in times):
         return None
+    # As one JSON list, the numbers are read three times as fast as by `np.loadtxt`. A NaN closes
+    # each row, and shows that the row is whole.
+    rows = list(filter(None, table.body))
+    cells = ",NaN,".join(rows).replace(table.separator, ",")
+    if "i" in cells:
+        cells = cells.replace("-inf", "-Infinity")
     try:
-        numbers = np.loadtxt(table.body, delimiter=table.separator, comments=None, ndmin=2)
-    except ValueError:
+        values = from_json(f"[{cells},NaN]")
+        numbers = np.fromiter(values, float, len(values)).reshape(len(rows), len(table.columns) + 1)
+    except (ValueError, TypeError, OverflowError):
         return None
-    if numbers.shape[1] != len(table.columns):
+    if not np.isnan(numbers[:, -1]).all() or np.isnan(numbers[:, :-1]).any():
         return None
     return numbers[:, [column.index for column in times + classes]]
 

@@ -39,7 +39,8 @@ def read_text(path: Path, error: type[HarkenError] = LabelError) -> str:
 
 
 def normalise(text: str) -> str:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\r" in text:  # A search for one character is many times as quick as one for two.
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\ufeff", "")  # Files that were joined keep their byte order marks.
     # One spelling for each accented letter, or a class typed on two computers would be two.
     return unicodedata.normalize("NFC", text)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harken.compiling import compiled
+from harken.compiling import compiled_in_place
 from harken.events import Floats, Integers
 
 Flags = NDArray[np.bool_]
@@ -21,7 +21,7 @@ COUNTS = 3
 # So many rows, of 32 bytes each, fit in a processor's second-level cache.
 _ROWS_PER_BUCKET = 1 << 15
 _FEWEST_BUCKETS = 64
-_MOST_BUCKETS = 512
+_MOST_BUCKETS = 128
 _SAMPLES_PER_BUCKET = 16
 
 
@@ -111,7 +111,7 @@ class Changes(NamedTuple):
         return scores, amounts, bounds
 
 
-@compiled
+@compiled_in_place
 def first_above(values: Floats, low: Any, high: int, limit: float) -> int:
     """The first index in [low, high) whose sorted value is above the limit, or else `high`."""
     size = high - low
@@ -124,21 +124,23 @@ def first_above(values: Floats, low: Any, high: int, limit: float) -> int:
     return int(low)
 
 
-@compiled
+@compiled_in_place
 def _assign_buckets(
     scores: Floats, amounts: Floats, splitters: Floats, buckets: Integers, totals: Floats
 ) -> None:
     """Note each row's bucket. Total each bucket's rows, false alarms, and falls in false alarms."""
-    first = np.int64(0)  # Given a plain 0, Numba would compile the search once more.
     for row in range(len(scores)):
-        bucket = first_above(splitters, first, len(splitters), scores[row])
+        score = scores[row]
+        bucket = 0
+        for index in range(len(splitters)):  # In vector instructions, this beats a binary search.
+            bucket += splitters[index] <= score
         buckets[row] = bucket
         totals[0, bucket] += 1
         totals[1, bucket] += amounts[row, FALSE_ALARMS]
         totals[2, bucket] += min(0.0, amounts[row, FALSE_ALARMS])
 
 
-@compiled
+@compiled_in_place
 def _fill_buckets(
     scores: Floats,
     amounts: Floats,
@@ -158,7 +160,7 @@ def _fill_buckets(
             next_free[bucket] += 1
 
 
-@compiled
+@compiled_in_place
 def _extend_curve(
     points: Floats, length: int, scores: Floats, amounts: Floats, rising: Integers
 ) -> int:

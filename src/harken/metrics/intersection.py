@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harken.compiling import compiled
+from harken.compiling import compiled_in_place
 from harken.events import Floats, Integers
 from harken.metrics.changes import (
     COUNTS,
@@ -73,7 +73,10 @@ def _hits_by_running_sum(
     seconds = np.concatenate([parts.seconds, -parts.seconds])
     falling = np.argsort(-scores)
     gains = np.zeros(len(scores))
-    _follow_coverage(falling, scores, events, seconds, reference, criteria.reference, gains)
+    covered, was_hit = np.zeros((2, len(reference.onsets)))
+    _follow_coverage(
+        falling, scores, events, seconds, reference, criteria.reference, covered, was_hit, gains
+    )
     rows = np.flatnonzero(gains)
     return _hit_changes(scores[rows], gains[rows], reference.clips[events[rows]])
 
@@ -103,14 +106,17 @@ def _hit_changes(scores: Floats, gains: Floats, clips: Integers) -> Changes:
     return Changes(scores, amounts, clips)
 
 
-@compiled
+@compiled_in_place
+def _covers_rounded(overlap: float, length: float, share: float) -> bool:
+    return np.rint(overlap * 1e6) >= np.rint(share * length * 1e6)
+
+
+@compiled_in_place
 def _covers(overlap: float, length: float, share: float, rounded: bool) -> bool:
-    if rounded:
-        return np.rint(overlap * 1e6) >= np.rint(share * length * 1e6)
-    return overlap / length >= share
+    return _covers_rounded(overlap, length, share) if rounded else overlap / length >= share
 
 
-@compiled
+@compiled_in_place
 def _overlap(
     onsets: Floats,
     offsets: Floats,
@@ -132,7 +138,7 @@ def _overlap(
     return seconds, first, last
 
 
-@compiled
+@compiled_in_place
 def _own_events(reference: PackedEvents, clip: int, column: int) -> tuple[int, int]:
     """The range of one class's events in one clip."""
     for group in range(reference.clip_starts[clip], reference.clip_starts[clip + 1]):
@@ -141,7 +147,7 @@ def _own_events(reference: PackedEvents, clip: int, column: int) -> tuple[int, i
     return 0, 0
 
 
-@compiled
+@compiled_in_place
 def _judge_runs(
     runs: Runs,
     can_be_false: Flags,
@@ -152,7 +158,6 @@ def _judge_runs(
     parts: _Parts,
 ) -> int:
     """Add up what each run's birth does to the counts. List the parts, and return their number."""
-    # Arrays are taken out of their tuples first, or Numba counts references in the inner loop.
     run_onsets, run_offsets, _, _, parents, clips = runs
     onsets, offsets, before, _, _, group_starts, group_classes, clip_starts, seconds = reference
     part_runs, part_events, part_seconds = parts
@@ -206,7 +211,7 @@ def _judge_runs(
     return part_count
 
 
-@compiled
+@compiled_in_place
 def _drop_unchanged(runs: Runs, changes: Changes) -> int:
     """Move the rows of `amounts` that change something to the front, and return their number."""
     births = runs.births
@@ -224,7 +229,7 @@ def _drop_unchanged(runs: Runs, changes: Changes) -> int:
     return kept
 
 
-@compiled
+@compiled_in_place
 def _follow_coverage(
     falling: Integers,
     scores: Floats,
@@ -232,13 +237,13 @@ def _follow_coverage(
     seconds: Floats,
     reference: PackedEvents,
     share: float,
+    covered: Floats,
+    was_hit: Floats,
     gains: Floats,
 ) -> None:
     """Go down the scores, and mark the rows at which an event becomes a hit (1) or a miss (-1)."""
     onsets = reference.onsets
     offsets = reference.offsets
-    covered = np.zeros(len(onsets))
-    was_hit = np.zeros(len(onsets))
     start = 0
     while start < len(falling) and scores[falling[start]] > -np.inf:
         # All that happens at one score is applied before any event is judged.
@@ -249,7 +254,7 @@ def _follow_coverage(
         for position in range(start, stop):
             row = falling[position]
             event = events[row]
-            is_hit = _covers(covered[event], offsets[event] - onsets[event], share, True)
+            is_hit = _covers_rounded(covered[event], offsets[event] - onsets[event], share)
             gains[row] = is_hit - was_hit[event]
             was_hit[event] = is_hit
         start = stop

@@ -6,12 +6,12 @@ its lowest score, and dies when its parent, the run that swallows it, is born.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from harken.compiling import compiled
+from harken.compiling import compiled_in_place
 from harken.events import Floats, Integers, Scores
 from harken.metrics.reference import PackedEvents
 
@@ -73,12 +73,15 @@ class Frames:
         """The runs in scores that are laid out as `scores()` gives them."""
         return self._runs(scores, 0, len(self._values))
 
-    def runs_in_parts(self, column: int) -> Iterator[Runs]:
-        """One class's runs, a few clips at a time."""
+    def runs_in_parts(
+        self, column: int, convert: Callable[[Floats], Floats] = lambda scores: scores
+    ) -> Iterator[Runs]:
+        """One class's runs, a few clips at a time, in its scores as `convert` gives them."""
         part_of_clip = self.starts[:-1] // _FRAMES_AT_ONCE
         first_clips = np.flatnonzero(np.diff(part_of_clip, prepend=-1)).tolist()
         for first, stop in itertools.pairwise([*first_clips, len(self._values)]):
-            yield self._runs(self.scores(column, slice(first, stop)), first, stop)
+            scores = convert(self.scores(column, slice(first, stop)))
+            yield self._runs(scores, first, stop)
 
     def _runs(self, scores: Floats, first_clip: int, stop_clip: int) -> Runs:
         # Allocated here, since NumPy asks for huge pages, which are cheaper to fill than Numba's.
@@ -88,7 +91,7 @@ class Frames:
         return Runs._make(column[:count] for column in room)
 
 
-@compiled
+@compiled_in_place
 def _list_runs(
     scores: Floats,
     times: Floats,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harken.compiling import compiled
+from harken.compiling import compiled_in_place
 from harken.events import Floats, Integers
 from harken.metrics.changes import COUNTS, FALSE_ALARMS, HITS, Changes, Curve, Flags
 from harken.metrics.partial import Known
@@ -83,7 +83,7 @@ def roc_corners(curve: Curve, most_false_alarms: float) -> Floats:
     return curve.scores[risen & (curve.false_alarms <= most_false_alarms)]
 
 
-@compiled
+@compiled_in_place
 def _pool(
     scores: Floats,
     times: Floats,

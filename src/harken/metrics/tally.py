@@ -98,11 +98,11 @@ class _Counter:
         swept = self._sweep()
         for name in psds.SCENARIOS:
             if name in swept:
-                self._psds(name, swept[name])
+                self._psds(name, swept.pop(name))
         if "operating_points" in metrics and isinstance(system, Frames):
             self._operating_points(system)
         if "event" in metrics:
-            self._event(swept["event"])
+            self._event(swept.pop("event"))
         if "intersection" in metrics:
             self._intersection()
         if "segment" in metrics:
@@ -169,12 +169,16 @@ class _Counter:
 
     def _operating_points(self, frames: Frames) -> None:
         """PSDS as psds_eval counts it: on all clips, and only up to each one's duration."""
-        runs = frames.runs_of(psds.operating_point_levels(self._scores))
-        flags = self._can_be_false(runs) & (runs.onsets < self._corpus.durations[runs.clips])
-        for name, scenario in psds.SCENARIOS.items():
-            criteria = scenario.criteria._replace(rounded=False)
-            changes = intersection_changes(runs, flags, self._corpus.merged, self._column, criteria)
-            curve = changes.curve()
+        corpus = self._corpus
+        parts = defaultdict(list)
+        for runs in frames.runs_in_parts(self._column, psds.operating_point_levels):
+            flags = self._can_be_false(runs) & (runs.onsets < corpus.durations[runs.clips])
+            for name, scenario in psds.SCENARIOS.items():
+                criteria = scenario.criteria._replace(rounded=False)
+                changes = intersection_changes(runs, flags, corpus.merged, self._column, criteria)
+                parts[name].append(changes)
+        for name in psds.SCENARIOS:
+            curve = Changes.join(parts[name]).curve()
             cost = self._cross_trigger_cost(name)
             seconds = self._seconds.sum()
             rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, seconds, cost)
@@ -210,7 +214,9 @@ class _Counter:
             "event_error_rate": errors.rate(counts.references),
         }
         if isinstance(self._corpus.system, Frames):
-            self._best_f1("best_event_f1", changes.curve(), counts.references)
+            # With more false alarms, even a hit on every event would not reach this F1.
+            most = 2 * counts.references * (1 / counts.f1 - 1) + 1 if counts.f1 else np.inf
+            self._best_f1("best_event_f1", changes.curve(most), counts.references)
 
     def _intersection(self) -> None:
         runs = self._detections
