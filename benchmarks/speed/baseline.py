@@ -43,9 +43,14 @@ def detection(name: str) -> float:
 
 def training(stage: str, batch: str) -> float:
     """Seconds for each clip of a second step. Augmentation is left out, in its favour."""
-    clips = int(batch)
-    student = MatSed().requires_grad_(False)
-    head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH))
+    return train(MatSed(), stage, int(batch), steps=2)
+
+
+def train(student: MatSed, stage: str, clips: int, steps: int) -> float:
+    """Take steps on the student's device, and give the host's seconds for each clip of the last."""
+    device = student.sinusoids.device
+    student.requires_grad_(False)
+    head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, WIDTH)).to(device)
     teacher = None if stage == "reconstruction" else copy.deepcopy(student)
     parts = {
         "reconstruction": [student.out_norm, student.decoder, head],
@@ -54,9 +59,9 @@ def training(stage: str, batch: str) -> float:
     }
     trained = nn.ModuleList(parts[stage]).requires_grad_(True)
     optimiser = torch.optim.AdamW(trained.parameters(), 1e-5)
-    for _ in range(2):
+    for _ in range(steps):
         began = time.perf_counter()
-        mel = student.front_end(torch.randn(clips, 320_000))
+        mel = student.front_end(torch.randn(clips, 320_000, device=device))
         if teacher is None:
             loss = _reconstruction_loss(student, head, mel)
         else:
@@ -92,7 +97,7 @@ def _written_out_attention(query: Tensor, key: Tensor, value: Tensor, bias=None)
 
 def _reconstruction_loss(student: MatSed, head: nn.Module, mel: Tensor) -> Tensor:
     features, _ = student.features(mel)
-    masked_blocks = torch.rand(len(mel), FRAMES // MASK_FRAMES) < MASKED_SHARE
+    masked_blocks = torch.rand(len(mel), FRAMES // MASK_FRAMES, device=mel.device) < MASKED_SHARE
     masked = masked_blocks.repeat_interleave(MASK_FRAMES, dim=1)
     restored = head(student.context(features * ~masked[..., None]))
     return functional.mse_loss(restored[masked], features[masked])
@@ -102,7 +107,7 @@ def _mean_teacher_loss(student: MatSed, teacher: MatSed, mel: Tensor, step: int 
     outputs = student(mel)
     with torch.no_grad():
         targets = teacher(mel, step)
-    loss = torch.zeros(())
+    loss = mel.new_zeros(())
     for scores, target in zip(outputs, targets, strict=True):
         loss = loss + functional.binary_cross_entropy(scores, torch.zeros_like(scores))
         loss = loss + functional.mse_loss(scores, target)

@@ -91,16 +91,16 @@ class ContextBlock(nn.Module):
 class MatSed(nn.Module):
     """Its tensors have the names of the authors' checkpoints."""
 
-    def __init__(self) -> None:
+    def __init__(self, passt: nn.Module | None = None) -> None:
         super().__init__()
         self.front_end = PasstFrontEnd()
-        self.patch_transformer = _passt()
+        self.patch_transformer = passt or _passt()
         self.out_norm = nn.LayerNorm(WIDTH)
         blocks = nn.ModuleList(ContextBlock() for _ in range(3))
         self.decoder = nn.ModuleDict({"encoder_blocks": blocks})
         self.classifier = nn.Linear(WIDTH, CLASSES)
         self.at_adpater = nn.Sequential(nn.Identity(), nn.Linear(WIDTH, CLASSES))
-        self.sinusoids = _sinusoids()
+        self.register_buffer("sinusoids", _sinusoids(), persistent=False)
         weights = published_weights("mat-sed")
         self.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
 
@@ -125,7 +125,7 @@ class MatSed(nn.Module):
         if step is None:
             return whole, tokens
         total = torch.zeros_like(whole)
-        count = torch.zeros(FRAMES, 1)
+        count = whole.new_zeros(FRAMES, 1)
         for start in range(0, FRAMES - LOCAL_FRAMES + step, step):
             local_columns, _ = self.encode(mel[..., start : start + LOCAL_FRAMES])
             local = _upsample(local_columns)
