@@ -5,6 +5,7 @@ from onnx import helper
 from support.models import write_graph_model
 
 import harken
+from harken.convert.int8 import round_weights
 from harken.convert.quantise import CheckResult, psds_check, quantise_checked, steadiness_check
 from harken.detection.detector import Detector
 from harken.detection.engines.onnx import OnnxEngine
@@ -98,3 +99,15 @@ def test_a_cnn_is_not_tried_in_int8_unless_that_is_asked_for(precision, expected
 
     description = quantise_checked(graph, DESCRIPTION, precision, check, harken.EXAMPLE)
     assert description.precision == expected
+
+
+@pytest.mark.parametrize("inputs", [1, 2, 7, 500])
+def test_no_pair_of_weights_can_overflow_16_bits(inputs):
+    weights = np.random.default_rng(0).normal(size=(inputs, 300)).astype(np.float32)
+    weights[:, 0] = 0
+    weights[:, 1] = 1
+    integers, scales = round_weights(weights)
+    assert (np.abs(integers * scales - weights) <= 0.501 * scales).all()
+    pairs = np.add.reduceat(integers.astype(int), range(0, inputs, 2))
+    assert 255 * np.abs(pairs).max() < 2**15
+    assert np.abs(integers).max() == 127

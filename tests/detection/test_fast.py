@@ -1,13 +1,17 @@
 """`fast`, which thins a MAT-SED's local windows."""
 
+import shutil
+
 import numpy as np
+import onnx
 import pytest
 import torch
 from support.audio import write_audio
 from support.networks import description_of, noise_for, tiny_network
 
 import harken
-from harken.convert.quantise import quantise_whole, steadiness_check
+from harken.convert.int8 import linear_layers
+from harken.convert.quantise import CheckResult, quantise_checked, quantise_whole, steadiness_check
 from harken.convert.writing import write_model
 from harken.detection.engines.base import FRAME_SCORES
 from harken.detection.engines.onnx import OnnxEngine
@@ -67,6 +71,24 @@ def test_int8_keeps_the_choice_of_windows(model, tmp_path):
     engine = OnnxEngine(tmp_path / "int8.onnx")
     assert (run(engine.with_local_starts(range(0, 60, 10))) == run(engine)).all()
     assert (run(engine.with_local_starts((0, 30))) != run(engine)).any()
+
+
+def test_local_windows_share_the_layers_that_are_in_int8_and_those_that_are_not(model, tmp_path):
+    folder = shutil.copytree(model, tmp_path / "mixed")
+    graph = folder / "model.onnx"
+    layers = len(linear_layers(onnx.load(graph)))
+    results = [False, False, True]
+
+    def check(reference):
+        return lambda candidate: CheckResult(results.pop(0), "as scripted")
+
+    quantise_checked(graph, harken.load(folder).description, "auto", check, AUDIO)
+    assert len(linear_layers(onnx.load(graph))) == layers // 4
+    (loop,) = [node for node in onnx.load(graph).graph.node if node.op_type == "Scan"]
+    body = onnx.helper.get_node_attr_value(loop, "body")
+    assert "MatMulInteger" in [node.op_type for node in body.node]
+    onnx.checker.check_model(graph, full_check=True)
+    np.testing.assert_allclose(scores(folder, "onnx"), scores(model, "onnx"), atol=0.05)
 
 
 def test_a_rerun_with_fast_is_not_skipped(model, tmp_path):

@@ -1,6 +1,9 @@
 """A network as an ONNX graph, from a window of samples to its named outputs."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +11,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from harken.convert.graphs import quietly, tidy, write_folded
+from harken.convert.graphs import tidy, write_folded
+from harken.convert.loops import close_loops
 from harken.convert.recurrence import GruAsOperator
 from harken.detection.engines.base import LOCAL_STARTS, OUTPUTS, WAVEFORM
 from harken.networks.mat_sed import MatSed
@@ -82,7 +86,7 @@ def _trace(
     any_length: Sequence[str] = (),
 ) -> onnx.ModelProto:
     shapes = [{0: torch.export.Dim.DYNAMIC} if name in any_length else None for name in inputs]
-    with quietly(), torch.no_grad():
+    with _quietly(), torch.no_grad():
         program = torch.onnx.export(
             _Traced(module).eval(),
             tuple(inputs.values()),
@@ -93,4 +97,18 @@ def _trace(
             verbose=False,
         )
     assert program is not None
-    return program.model_proto
+    model = program.model_proto
+    close_loops(model.graph)
+    return model
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence the exporter, whose notes concern its own developers."""
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,9 +1,5 @@
 """Work on ONNX graphs that needs no torch."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +8,6 @@ import onnxruntime
 from onnx import numpy_helper
 
 from harken.model.weights import Weights
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Silence the exporter and the quantiser, whose notes concern their own developers."""
-    level = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(level)
 
 
 def write_folded(model: onnx.ModelProto, path: Path, defaults: Weights | None = None) -> None:
@@ -50,16 +34,24 @@ def write_folded(model: onnx.ModelProto, path: Path, defaults: Weights | None = 
     onnx.save(folded, path)
 
 
+def with_loop_bodies(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """A graph, and then the body of each of its loops."""
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    return [graph, *(attribute.g for attribute in attributes if attribute.HasField("g"))]
+
+
 def tidy(model: onnx.ModelProto) -> None:
     """Remove the exporter's notes, and the operator sets that no node uses."""
-    graph = model.graph
-    items: list[Any] = [model, graph, *graph.node, *graph.initializer]
-    items += [*graph.input, *graph.output, *graph.value_info]
+    graphs = with_loop_bodies(model.graph)
+    items: list[Any] = [model]
+    for graph in graphs:
+        items += [graph, *graph.node, *graph.initializer]
+        items += [*graph.input, *graph.output, *graph.value_info]
     for item in items:
         # These hold stack traces, with paths from the computer that the exporter ran on.
         item.ClearField("metadata_props")
         item.ClearField("doc_string")
-    used = {node.domain for node in graph.node}
+    used = {node.domain for graph in graphs for node in graph.node}
     opsets = [opset for opset in model.opset_import if opset.domain in used]
     model.ClearField("opset_import")
     model.opset_import.extend(opsets)

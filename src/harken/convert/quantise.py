@@ -2,17 +2,16 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper
-from onnxruntime.quantization import QuantType, quantize_dynamic
 
 from harken.audio import Audio, Samples, stream
-from harken.convert.graphs import quietly
+from harken.convert.int8 import convert_layers, is_product, linear_layers
 from harken.detection.detector import Detector
 from harken.detection.engines.base import WAVEFORM
 from harken.detection.engines.onnx import OnnxEngine, open_session
@@ -130,22 +129,14 @@ def quantise_checked(
 
 
 def quantise_whole(source: Path, target: Path) -> None:
-    _quantise(source, target, _linear_layers(onnx.load(source)))
-
-
-class _Layer(NamedTuple):
-    """The products that share one weight, and their inputs. Local windows use each weight again."""
-
-    weight: str
-    nodes: list[str]
-    inputs: list[str]
+    _quantise(source, target, linear_layers(onnx.load(source)))
 
 
 def _attempts(
     source: Path, target: Path, window: Samples, threads: int | None
 ) -> Iterator[tuple[int, int]]:
     """Write ever more cautious versions to `target`. Yield the layers in int8, and all layers."""
-    layers = _linear_layers(onnx.load(source))
+    layers = linear_layers(onnx.load(source))
     if not layers:
         return
     _quantise(source, target, layers)
@@ -163,49 +154,33 @@ def _gains_from_int8(model: onnx.ModelProto) -> bool:
         name for node in model.graph.node if node.op_type in ("Conv", "GRU") for name in node.input
     }
     in_others = sum(sizes.get(name, 0) for name in others)
-    in_linear = sum(sizes[layer.weight] for layer in _linear_layers(model))
+    in_linear = sum(sizes[name] for name in linear_layers(model))
     return in_linear > _LEAST_LINEAR_SHARE * (in_linear + in_others)
 
 
-def _linear_layers(model: onnx.ModelProto) -> list[_Layer]:
-    matrices = {tensor.name for tensor in model.graph.initializer if len(tensor.dims) == 2}
-    layers: dict[str, _Layer] = {}
-    for node in model.graph.node:
-        if node.op_type == "MatMul" and node.input[1] in matrices:
-            features, weight = node.input
-            layer = layers.setdefault(weight, _Layer(weight, [], []))
-            layer.nodes.append(node.name)
-            layer.inputs.append(features)
-    return list(layers.values())
+def _quantise(source: Path, target: Path, layers: list[str]) -> None:
+    model = onnx.load(source)
+    convert_layers(model, layers)
+    onnx.save(model, target)
 
 
-def _quantise(source: Path, target: Path, layers: Iterable[_Layer]) -> None:
-    with quietly():
-        quantize_dynamic(
-            source,
-            target,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_quantize=[node for layer in layers for node in layer.nodes],
-            per_channel=True,
-            reduce_range=True,  # Full-range weights can saturate on x86 processors without VNNI.
-            weight_type=QuantType.QInt8,
-        )
-
-
-def _worst_first(
-    graph: Path, layers: list[_Layer], window: Samples, threads: int | None
-) -> list[_Layer]:
+def _worst_first(graph: Path, layers: list[str], window: Samples, threads: int | None) -> list[str]:
     """Rank layers by their input's crest factor, which is its peak over its mean size.
 
-    One scale must span the peak, which leaves few steps for all other values.
+    One scale must span the peak, which leaves few steps for all other values. What happens within
+    the loop over local windows cannot be seen, but the last window uses the same layers outside it.
     """
     model = onnx.load(graph)
-    inputs = sorted({name for layer in layers for name in layer.inputs})
+    products = [tuple(node.input) for node in model.graph.node if is_product(node, layers)]
+    inputs = sorted({features for features, _ in products})
     outputs = [_add_crest_factor(model.graph, name) for name in inputs]
     session = open_session(model.SerializeToString(), threads)
     measured = np.nan_to_num(session.run(outputs, {WAVEFORM: window[None]}))
     crest_factors = dict(zip(inputs, measured, strict=True))
-    return sorted(layers, key=lambda layer: -max(crest_factors[name] for name in layer.inputs))
+    worst = dict.fromkeys(layers, 0.0)
+    for features, layer in products:
+        worst[layer] = max(worst[layer], crest_factors[features])
+    return sorted(layers, key=lambda layer: -worst[layer])
 
 
 def _add_crest_factor(graph: onnx.GraphProto, name: str) -> str:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harken.networks.encoders.base import Encoder
 from harken.networks.layers.features import extend, local_features, standardise, to_frames
+from harken.networks.layers.loops import traced_for_each
 from harken.networks.settings import Fusion, MatSedSettings
 
 # On a CPU. More would outgrow its caches, and fewer would read the weights more often.
@@ -72,11 +73,15 @@ class Backbone:
     ) -> Tensor:
         """(batch, frames, width) from local windows, each encoded on its own."""
 
+        def columns(windows: Tensor) -> Tensor:
+            return pool(self.tapped(self.layers_to_last_tap(windows)))
+
         def encode(windows: Tensor) -> Tensor:
-            in_parts = windows.is_cpu and not torch.compiler.is_exporting()
-            parts = windows.split(_LOCAL_WINDOWS_AT_ONCE) if in_parts else [windows]
-            columns = [pool(self.tapped(self.layers_to_last_tap(part))) for part in parts]
-            return self._to_frames(torch.cat(columns))
+            if torch.compiler.is_exporting():
+                # One at a time, they stay in the cache and each gets int8 scales of its own.
+                return self._to_frames(traced_for_each(columns, windows))
+            parts = windows.split(_LOCAL_WINDOWS_AT_ONCE) if windows.is_cpu else [windows]
+            return self._to_frames(torch.cat([columns(part) for part in parts]))
 
         return local_features(mel, encode, fusion, self.settings.spectra_per_frame, starts)
 
