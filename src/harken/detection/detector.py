@@ -19,6 +19,9 @@ from harken.postprocess.cleaning import clean
 from harken.postprocess.cutting import cut_events
 from harken.postprocess.settings import Postprocessing, Rule
 
+# So many scores, a quarter of a megabyte, are cleaned and cut together.
+_SCORES_AT_ONCE = 1 << 16
+
 
 @dataclass(frozen=True, repr=False)
 class Detector:
@@ -173,9 +176,11 @@ class Detector:
         seconds_scored = 0.0
         frames_done = 0
 
+        pieces = self.runner.scores(mono, self.classes, self.postprocessing.weak_mask)
+
         def raw_blocks() -> Iterator[Floats]:
             nonlocal seconds_scored
-            for piece in self.runner.scores(mono, self.classes, self.postprocessing.weak_mask):
+            for piece in pieces if mono.live else _gathered(pieces):
                 seconds_scored = float(piece.times[-1])
                 yield piece.values
 
@@ -198,3 +203,18 @@ class Detector:
         if not classes:
             raise UsageError("`exclude=` leaves no class to report")
         return classes
+
+
+def _gathered(pieces: Iterable[Scores]) -> Iterator[Scores]:
+    """Fewer and longer pieces. Cleaning one window's scores can take as long as a small network."""
+    held: list[Scores] = []
+    size = 0
+    for piece in pieces:
+        held.append(piece)
+        size += piece.values.size
+        if size >= _SCORES_AT_ONCE:
+            yield Scores.join(held)
+            held = []
+            size = 0
+    if held:
+        yield Scores.join(held)

@@ -126,7 +126,7 @@ class NetworkRunner:
 
     def _score_window(self, engine: Engine, window: Samples, weak_mask: bool, name: str) -> Floats:
         shape = (self.description.timing.frames, len(self.description.classes))
-        if not window.any():
+        if not (window[0] or window.any()):  # The first sample mostly spares the search.
             # Digital silence holds no sound, whatever a network makes of it.
             return np.zeros(shape, np.float32)
         outputs = engine.run(window, [FRAME_SCORES, CLIP_SCORES])

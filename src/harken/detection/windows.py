@@ -59,7 +59,7 @@ class _Buffer:
         self._blocks = [held]
         self._start = start
         samples = held[:length]
-        return np.pad(samples, (0, length - len(samples)))
+        return samples if len(samples) == length else np.pad(samples, (0, length - len(samples)))
 
 
 def stitch(outputs: Iterable[tuple[Window, Floats]]) -> Iterator[Floats]:
