@@ -80,6 +80,30 @@ def test_a_sound_header_gives_the_duration_without_decoding(suffix, encoded, sav
     assert seconds == pytest.approx(len(whole) / rate, abs=0.07 * (suffix == "m4a"))
 
 
+@pytest.mark.parametrize("rate", [8000, 22_050, 44_100, 48_000])
+def test_an_mp3_of_one_bit_rate_needs_no_header_for_its_length(rate, tmp_path, save, decoded):
+    options = {"write_xing": "0"}
+    path = write_audio(tmp_path / "a.mp3", tone(4, rate), rate, "libmp3lame", options=options)
+    seconds = audio.duration(path)
+    data = path.read_bytes()
+    assert audio.duration(save("tagged.mp3", data + b"TAG" + bytes(125))) == seconds
+    assert decoded == []
+    assert seconds == pytest.approx(len(straight(path)[1]) / rate)
+    # With a second tag in the middle, or zeros at the end, the size says nothing.
+    for changed in (data * 2, data[: len(data) // 2].ljust(len(data), b"\0")):
+        path = save("b.mp3", changed)
+        assert audio.duration(path) == pytest.approx(len(straight(path)[1]) / rate)
+
+
+def test_a_webm_that_was_written_live_is_decoded_only_at_its_end(tmp_path, decoded):
+    options = {"live": "1"}
+    path = write_audio(tmp_path / "a.webm", tone(8, 48_000), 48_000, "libopus", options=options)
+    assert audio.stated_duration(path) == 0
+    seconds = audio.duration(path)
+    assert sum(decoded) < 2
+    assert seconds == pytest.approx(len(straight(path)[1]) / 48_000)
+
+
 def test_a_length_that_ffmpeg_would_estimate_is_counted(save):
     # AMR frames of 20 ms, at the lowest bit rate and then at the highest.
     path = save("a.amr", b"#!AMR\n" + (b"\x04" + bytes(12)) * 500 + (b"\x3c" + bytes(31)) * 500)

@@ -9,6 +9,7 @@ import av
 
 from harken.audio.decoding import decode_file, decode_source, find_parts
 from harken.audio.encoded.containers import open_span
+from harken.audio.encoded.mp3 import seconds_at_constant_rate
 from harken.audio.encoded.parts import count_seconds, trusted_seconds
 from harken.audio.pcm.headers import container_at
 from harken.audio.problems import Problems
@@ -39,7 +40,7 @@ def duration(path: Path, salvage: bool = False) -> float:
     with open_source(path) as source:
         if isinstance(source, Pipe):
             return count_seconds(decode_source(source, problems))
-        seconds = trusted_seconds(source, problems)
+        seconds = trusted_seconds(source, problems) or seconds_at_constant_rate(source)
         if seconds is None:
             parts = find_parts(source, problems)
             seconds = math.fsum(part.seconds(source, problems) for part in parts)

@@ -1,4 +1,4 @@
-"""The Xing header, a first frame in which an MP3 states its length."""
+"""An MP3's length: from the Xing header, a first frame that states it, or from its size."""
 
 import re
 import struct
@@ -26,6 +26,13 @@ _GAPLESS_ENCODERS = (b"LAME", b"Lavf", b"Lavc")
 _DECODER_DELAY = 529
 # Room for an ID3v1 tag, and for encoders that leave a frame out of their count.
 _SLACK_BYTES = 1024
+_LAYER_THREE = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb].", re.DOTALL)
+# In kbit/s, by a header's four bits for it. 0 stands for a free or a forbidden rate.
+_MPEG1_BIT_RATES = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
+_MPEG2_BIT_RATES = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+_PADDING_BIT = 2
+_ID3V1_BYTES = 128
+_FRAMES_CHECKED = 32
 
 
 class Xing(NamedTuple):
@@ -75,6 +82,34 @@ def trusted_seconds(span: Span) -> float | None:
     if xing and span.size - xing.end <= _SLACK_BYTES and is_whole(span):
         return xing.seconds
     return None
+
+
+def seconds_at_constant_rate(span: Span) -> float | None:
+    """The length of a file with no Xing header, if its frames lie where one bit rate puts them."""
+    start = _after_tags(span, 0)
+    head = span.read_at(start, _XING_BYTES)
+    if not _LAYER_THREE.match(head) or any(name in head for name in (b"Xing", b"Info", b"VBRI")):
+        return None
+    divisor = _RATE_DIVISORS[head[1] >> 3 & 3]
+    kilobits = (_MPEG1_BIT_RATES if divisor == 1 else _MPEG2_BIT_RATES)[head[2] >> 4]
+    rate_index = head[2] >> 2 & 3
+    if not kilobits or rate_index >= len(_RATES):
+        return None
+    frame_seconds = (1152 if divisor == 1 else 576) * divisor / _RATES[rate_index]
+    # On average: some frames have a byte of padding.
+    frame_bytes = frame_seconds * kilobits * 1000 / 8
+
+    end = span.size - (_ID3V1_BYTES if span.tail(_ID3V1_BYTES).startswith(b"TAG") else 0)
+    frames = round((end - start) / frame_bytes)
+    if frames < _FRAMES_CHECKED or abs(start + frames * frame_bytes - end) > 1:
+        return None
+    headers = [head[:2] + bytes([head[2] & ~_PADDING_BIT | bit]) for bit in (0, _PADDING_BIT)]
+    for step in range(1, _FRAMES_CHECKED + 1):
+        frame = (frames - 1) * step // _FRAMES_CHECKED
+        around = span.read_at(start + round(frame * frame_bytes) - 1, 5)
+        if not any(header in around for header in headers):
+            return None
+    return frames * frame_seconds
 
 
 def file_starts(span: Span) -> list[int]:

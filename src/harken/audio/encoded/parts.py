@@ -1,5 +1,6 @@
 """One encoded file among those that a recording may consist of."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -40,7 +41,7 @@ class EncodedPart:
         if seconds is not None:
             return seconds
         with self._open(span, problems) as container:
-            estimate = (container.duration or 0) / av.time_base
+            estimate = (container.duration or 0) / av.time_base or _last_timestamp(container)
         position, pieces = self._from(span, problems, estimate)
         return position + count_seconds(pieces)
 
@@ -109,6 +110,18 @@ def count_seconds(pieces: Pieces) -> float:
     for rate, samples in pieces:
         counts[rate] += len(samples)
     return math.fsum(count / rate for rate, count in counts.items())
+
+
+def _last_timestamp(container: InputContainer) -> float:
+    """For a file that was written live and states no length, as a browser's WebM does."""
+    if format_of(container) not in SEEKABLE:
+        return 0.0
+    last = None
+    with contextlib.suppress(av.FFmpegError, IndexError):  # Decoding tells what is wrong.
+        for packet in container.demux():
+            if packet.pts is not None:
+                last = packet
+    return 0.0 if last is None else float((last.pts or 0) * (last.time_base or 0))
 
 
 def _decoder(container: InputContainer, span: Span, problems: Problems) -> Decoder:
