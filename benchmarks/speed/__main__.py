@@ -3,13 +3,14 @@
     python -m benchmarks.speed WORK [SECTION ...]
 
 It prints the tables of docs/performance.md. WORK keeps the inputs, about 5 GB. The sections are
-published, steps, detection, reports, evaluation and training. With none named, they all run.
+published, steps, detection, reports, evaluation, scaling and training. With none named, they all
+run.
 """
 
 import sys
 from pathlib import Path
 
-from benchmarks.speed import commands, published, reports
+from benchmarks.speed import commands, published, reports, scaling
 
 SECTIONS = {
     "published": published.detection,
@@ -17,6 +18,7 @@ SECTIONS = {
     "detection": commands.detection,
     "reports": reports.archive,
     "evaluation": commands.evaluation,
+    "scaling": scaling.every_command,
     "training": commands.training_steps,
 }
 
