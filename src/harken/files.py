@@ -2,12 +2,9 @@
 
 import hashlib
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import platformdirs
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
@@ -31,7 +28,7 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
         return
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{_draft_stem(path)}.{secrets.token_hex(4)}.part")
+    draft = path.with_name(f"{_draft_stem(path)}.{os.urandom(4).hex()}.part")
     try:
         yield draft
         if durable:
@@ -71,4 +68,6 @@ def digest(path: Path) -> str:
 
 def cache_folder() -> Path:
     """Where downloaded and converted models are kept."""
+    import platformdirs  # Most commands have no use for it.
+
     return Path(os.environ.get("HARKEN_CACHE") or platformdirs.user_cache_path("harken"))

@@ -3,6 +3,7 @@
 Beside each output, a hidden folder holds a record with the checksum of what was written.
 """
 
+import functools
 import glob
 import hashlib
 import json
@@ -156,8 +157,13 @@ def _sample(path: Path) -> str | None:
     """A checksum of a file's size and of a few stretches, which tells recordings apart."""
     if not path.is_file():
         return None
+    status = path.stat()
+    return _sample_of(path.absolute(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache(64)  # One recording may give thousands of clips.
+def _sample_of(path: Path, size: int, *times_of_change: int) -> str:
     stretches = 64
-    size = path.stat().st_size
     checksum = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
         for index in range(stretches):
