@@ -138,6 +138,17 @@ def in_time_order(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.onset, event.offset, event.label))
 
 
+def merge_spans(spans: Iterable[Sequence[float]], gap: float = 0.0) -> list[tuple[float, float]]:
+    """Each (start, end) in order, with those that lie at most `gap` apart as one."""
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(spans, key=lambda span: span[0]):
+        if merged and start - merged[-1][1] <= gap:
+            start, earlier_end = merged.pop()
+            end = max(end, earlier_end)
+        merged.append((start, end))
+    return merged
+
+
 def events_within(
     events: Iterable[Event], start: float, length: float, speed: float = 1.0
 ) -> list[Event]:

@@ -98,7 +98,6 @@ class Results:
             closing(run_on_threads(worker, jobs, self._at_once, bar)) as outcomes,
         ):
             for outcome in outcomes:
-                bar.finish(outcome.job)
                 if outcome.error:
                     self.failed.note(outcome.job, outcome.error)
                 if outcome.detected:

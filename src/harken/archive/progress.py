@@ -1,10 +1,12 @@
 """A progress bar over many recordings."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Self
 
 from harken.archive.jobs import Job
+from harken.archive.worker import Outcome
 from harken.audio import stated_duration
 from harken.terminal import progress_bar
 
@@ -45,6 +47,13 @@ class ProgressBar:
             self._lengths[job] = stated_duration(job.path)
         if self._lengths[job]:
             self._reach(job, min(1.0, seconds / self._lengths[job]))
+
+    def finishing(self, outcomes: Generator[Outcome]) -> Generator[Outcome]:
+        """The same outcomes, each counted as a finished recording."""
+        with closing(outcomes):
+            for outcome in outcomes:
+                self.finish(outcome.job)
+                yield outcome
 
     def finish(self, job: Job) -> None:
         if self._bar:

@@ -74,13 +74,8 @@ class Run:
         if self.ray:
             from harken.archive.cluster import run_on_ray
 
-            outcomes = run_on_ray(worker, self.jobs, self.ray, self.threads)
-        else:
-            outcomes = run_on_threads(worker, self.jobs, self.threads or 1, bar)
-        with closing(outcomes):
-            for outcome in outcomes:
-                bar.finish(outcome.job)
-                yield outcome
+            return bar.finishing(run_on_ray(worker, self.jobs, self.ray, self.threads))
+        return run_on_threads(worker, self.jobs, self.threads or 1, bar)
 
     def _stored(self, outcome: Outcome, worker: Worker) -> Outcome:
         folder = self.destination.folder

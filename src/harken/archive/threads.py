@@ -15,7 +15,7 @@ _JOBS_AHEAD_PER_THREAD = 100
 def run_on_threads(
     worker: Worker, jobs: Sequence[Job], threads: int, bar: ProgressBar
 ) -> Generator[Outcome]:
-    """The outcomes in the jobs' order."""
+    """The outcomes in the jobs' order. The bar follows each recording to its end."""
     stopping = threading.Event()
 
     def advance(job: Job, seconds: float) -> None:
@@ -28,6 +28,6 @@ def run_on_threads(
         return worker.run(job, advance)
 
     if threads == 1:
-        yield from map(run, jobs)
-    else:
-        yield from in_order(run, jobs, threads, _JOBS_AHEAD_PER_THREAD * threads, stopping.set)
+        return bar.finishing(run(job) for job in jobs)
+    ahead = _JOBS_AHEAD_PER_THREAD * threads
+    return bar.finishing(in_order(run, jobs, threads, ahead, stopping.set))

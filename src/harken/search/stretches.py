@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from harken.detection.options import AudioOptions
 from harken.errors import LabelError
-from harken.events import Floats
+from harken.events import Floats, merge_spans
 from harken.labels.sets import Recording
 from harken.search.description import CONTEXT_LENGTHS
 from harken.search.examples import Mark, read_stretch
@@ -59,7 +59,10 @@ def read_around(
     stretches = []
     for own in by_recording.values():
         recording = own[0].recording
-        for start, end in _merged(spans_of(place.event for place in own), reach):
+        spans = [(place.event.onset, place.event.offset) for place in own]
+        for onset, offset in merge_spans(spans, gap=2 * reach):
+            start = max(0, onset - reach)
+            end = offset + reach
             chunks = chunks_between(recording.path, start, end, front_end, options)
             stretches += [Stretch(recording, chunk) for chunk in chunks]
     return stretches
@@ -112,14 +115,3 @@ def fit_patterns(
             )
         )
     return patterns
-
-
-def _merged(spans: Floats, reach: float) -> Iterator[tuple[float, float]]:
-    """The spans, each widened by `reach`, with those that then overlap as one."""
-    (start, end), *later = sorted(spans.tolist())
-    for onset, offset in later:
-        if onset - end > 2 * reach:
-            yield max(0, start - reach), end + reach
-            start = onset
-        end = max(end, offset)
-    yield max(0, start - reach), end + reach

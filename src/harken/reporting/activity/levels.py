@@ -11,7 +11,7 @@ import numpy as np
 from harken.audio import read_excerpt
 from harken.detection.options import AudioOptions
 from harken.errors import AudioError
-from harken.events import Floats, Integers
+from harken.events import Floats, Integers, merge_spans
 from harken.reporting.activity.catalogue import Catalogue
 
 # Opening a recording and seeking takes about as long as decoding this many seconds.
@@ -70,11 +70,7 @@ def _event_peaks(catalogue: Catalogue, events: Integers, options: AudioOptions) 
 
 def _reads(onsets: Floats, offsets: Floats) -> Iterator[tuple[float, float]]:
     """Stretches that cover the events. Near events share one, and a long event has several."""
-    order = np.argsort(onsets)
-    reached = np.maximum.accumulate(offsets[order])
-    breaks = np.flatnonzero(onsets[order][1:] - reached[:-1] > _SECONDS_PER_OPENING)
-    starts = onsets[order][np.r_[0, breaks + 1]]
-    ends = reached[np.r_[breaks, -1]]
-    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+    spans = zip(onsets.tolist(), offsets.tolist(), strict=True)
+    for start, end in merge_spans(spans, gap=_SECONDS_PER_OPENING):
         for part in np.arange(start, end, _LONGEST_READ).tolist():
             yield part, min(part + _LONGEST_READ, end)

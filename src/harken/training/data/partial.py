@@ -1,9 +1,8 @@
 """Partial labels: the spans of a recording that somebody has checked."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
-from harken.events import Checked
+from harken.events import Checked, merge_spans
 from harken.labels.sets import Recording
 
 # None stands for a recording that was checked throughout.
@@ -46,18 +45,8 @@ def known_stretches(
         return [(0.0, duration)]
     spans = [(span.start, span.end) for span in recording.checked]
     spans += [(event.onset, event.offset) for event in recording.events or ()]
-    return _joined(
+    return merge_spans(
         (max(0.0, start - margin), min(duration, end + margin))
         for start, end in spans
         if start < duration
     )
-
-
-def _joined(spans: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
-    joined: list[tuple[float, float]] = []
-    for start, end in sorted(spans):
-        if joined and start <= joined[-1][1]:
-            start, earlier_end = joined.pop()
-            end = max(end, earlier_end)
-        joined.append((start, end))
-    return joined
