@@ -1,7 +1,5 @@
 """The published recipes, on a miniature of DESED and MAESTRO."""
 
-import os
-
 import pytest
 from support.desed import DESED, MAESTRO, write_miniature
 from support.training import recipe_for
@@ -14,13 +12,10 @@ from harken.training.run import fit
 
 pytestmark = pytest.mark.slow
 
-# At full size these take a quarter of an hour on two cores, so by default the networks are narrow.
-FULL_SIZE = bool(os.environ.get("HARKEN_TEST_FULL_SIZE"))
-
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    return write_miniature(tmp_path_factory.mktemp("desed"), FULL_SIZE)
+    return write_miniature(tmp_path_factory.mktemp("desed"), full_size=False)
 
 
 def mat_sed_options(root):
@@ -28,10 +23,9 @@ def mat_sed_options(root):
     batch = {"strong": 1, "synthetic": 1, "weak": 1, "unlabelled": 1}
     for stage in ("reconstruction", "heads", "end-to-end"):
         settings |= {f"stages.{stage}.steps": 1, f"stages.{stage}.batch": batch}
-    if not FULL_SIZE:
-        settings["network.context"] = {"width": 16, "heads": 1, "layers": 1}
-        settings["network.fusion.step"] = 2.5
-        settings["stages.end-to-end.objective.fusion.step"] = 2.5
+    settings["network.context"] = {"width": 16, "heads": 1, "layers": 1}
+    settings["network.fusion.step"] = 2.5
+    settings["stages.end-to-end.objective.fusion.step"] = 2.5
     return {"data": root, "encoder": root / "passt.pt", "settings": settings}
 
 
@@ -39,8 +33,7 @@ def crnn_options(root):
     batch = {"soft": 1, "strong": 1, "synthetic": 1, "weak": 1, "unlabelled": 1}
     settings = {"stages.detection.steps": 1, "stages.detection.batch": batch}
     settings["tuning.methods"] = ["median"]
-    if not FULL_SIZE:
-        settings |= {"network.channels": [4] * 7, "network.gru_width": 8}
+    settings |= {"network.channels": [4] * 7, "network.gru_width": 8}
     return {"data": root, "encoder": root / "beats.pt", "settings": settings}
 
 
