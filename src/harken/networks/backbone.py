@@ -73,15 +73,15 @@ class Backbone:
     ) -> Tensor:
         """(batch, frames, width) from local windows, each encoded on its own."""
 
-        def columns(windows: Tensor) -> Tensor:
-            return pool(self.tapped(self.layers_to_last_tap(windows)))
+        def encode_together(windows: Tensor) -> Tensor:
+            return self._to_frames(pool(self.tapped(self.layers_to_last_tap(windows))))
 
         def encode(windows: Tensor) -> Tensor:
             if torch.compiler.is_exporting():
                 # One at a time, they stay in the cache and each gets int8 scales of its own.
-                return self._to_frames(traced_for_each(columns, windows))
+                return traced_for_each(encode_together, windows)
             parts = windows.split(_LOCAL_WINDOWS_AT_ONCE) if windows.is_cpu else [windows]
-            return self._to_frames(torch.cat([columns(part) for part in parts]))
+            return torch.cat([encode_together(part) for part in parts])
 
         return local_features(mel, encode, fusion, self.settings.spectra_per_frame, starts)
 

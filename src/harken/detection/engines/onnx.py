@@ -29,6 +29,8 @@ def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or usable_cores()
     options.log_severity_level = 4  # Only what is fatal.
+    # A planned layout is no faster for a large network, and takes memory beside the first run's.
+    options.enable_mem_pattern = isinstance(graph, bytes)
     # Or idle threads would go on spinning between windows, on cores that decoding needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(

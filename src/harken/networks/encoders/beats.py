@@ -126,9 +126,7 @@ class Beats(Encoder):
         self.patches = nn.Conv2d(1, _PATCH_WIDTH, kernel_size=_PATCH, stride=_PATCH, bias=False)
         self.patch_norm = nn.LayerNorm(_PATCH_WIDTH)
         self.projection = nn.Linear(_PATCH_WIDTH, width)
-        self.position_convolution = nn.Conv1d(
-            width, width, _POSITION_TAPS, padding=_POSITION_TAPS // 2, groups=16
-        )
+        self.position_convolution = nn.Conv1d(width, width, _POSITION_TAPS, groups=16)
         self.input_norm = nn.LayerNorm(width)
         self.distance_bias = nn.Parameter(0.02 * torch.randn(_BUCKETS, settings.heads))
         distances = torch.arange(-self.MOST_TOKENS, self.MOST_TOKENS)
@@ -140,8 +138,20 @@ class Beats(Encoder):
 
     def embed(self, mel: Tensor) -> Tensor:
         tokens = self.project(mel)
-        positions = self.position_convolution(tokens.mT)[..., :-1]  # An even kernel gives one more.
-        return self.input_norm(tokens + functional.gelu(positions).mT)
+        return self.input_norm(tokens + functional.gelu(self._positions(tokens.mT)).mT)
+
+    def _positions(self, channels: Tensor) -> Tensor:
+        """The position convolution of (batch, width, tokens).
+
+        ONNX Runtime is twice as fast at it in two dimensions, and with the padding written out.
+        """
+        layer = self.position_convolution
+        zeros = channels.new_zeros(*channels.shape[:2], _POSITION_TAPS // 2)
+        padded = torch.cat([zeros, channels, zeros[..., 1:]], dim=2)  # The kernel's length is even.
+        kernel = layer.weight.unsqueeze(2)
+        return functional.conv2d(padded.unsqueeze(2), kernel, layer.bias, groups=layer.groups)[
+            :, :, 0
+        ]
 
     def bias(self, count: int) -> Tensor:
         """(heads, queries, keys) for `count` tokens, from the one table that all layers share."""

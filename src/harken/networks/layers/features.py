@@ -111,24 +111,34 @@ def local_features(
 
     # The last window may be shorter. The others are equally long, so they share one pass.
     rest = frames - windows.last
-    features = encoded(mel[..., windows.last * spectra_per_frame :], rest, rest)
-    places = windows.last + span(features.shape[1])  # The frame that each feature belongs to.
+    last = encoded(mel[..., windows.last * spectra_per_frame :], rest, rest)
+    totals, counts = _overlap_add(last[:, None], windows.last + span(1), frames)
     if windows.starts:
         if starts is None:
             starts = torch.tensor(windows.starts, device=mel.device)
         indices = starts[:, None] * spectra_per_frame + span(windows.length * spectra_per_frame)
         stretches = mel.mT[:, indices].flatten(0, 1).mT  # (batch * windows, bands, spectra)
-        earlier = encoded(stretches, windows.length, windows.step)
-        earlier_places = starts[:, None] + span(earlier.shape[1])
-        features = torch.cat([earlier.reshape(batch, -1, earlier.shape[2]), features], dim=1)
-        places = torch.cat([earlier_places.flatten(), places])
+        earlier = encoded(stretches, windows.length, windows.step).unflatten(0, (batch, -1))
+        earlier_totals, earlier_counts = _overlap_add(earlier, starts, frames)
+        totals = totals + earlier_totals
+        counts = counts + earlier_counts
+    return totals / counts.clamp(min=1)[:, None].float()
 
+
+def _overlap_add(features: Tensor, starts: Tensor, frames: int) -> tuple[Tensor, Tensor]:
+    """Sum (batch, windows, length, width) into (batch, frames, width). Count each frame's terms."""
+    batch, windows, length, width = features.shape
+    offsets = torch.arange(frames, device=starts.device) - starts[:, None]  # (windows, frames)
+    inside = (offsets >= 0) & (offsets < length)
+    rows = features.flatten(1, 2)
     if torch.compiler.is_exporting():
-        # ONNX Runtime's ScatterND loses terms when two threads add to the same frame.
-        belongs = (places[:, None] == span(frames)).to(features.dtype)  # (features, frames)
-        return (belongs.mT @ features) / belongs.sum(dim=0).clamp(min=1)[:, None]
-    ones = torch.ones_like(places, dtype=torch.float32)
-    counts = torch.zeros(frames, device=mel.device).index_add(0, places, ones)
-    totals = features.new_zeros(frames, batch, features.shape[2])
-    totals = totals.index_add(0, places, features.transpose(0, 1))
-    return totals.transpose(0, 1) / counts.clamp(min=1)[:, None]
+        # ONNX Runtime's ScatterND loses terms when two threads add to the same frame. So each
+        # frame fetches a row from every window, or the row of zeros that comes first.
+        rows = torch.cat([rows.new_zeros(batch, 1, width), rows], dim=1)
+        sources = inside * (1 + length * torch.arange(windows)[:, None] + offsets)
+        totals = rows.index_select(1, sources.flatten()).unflatten(1, (-1, frames)).sum(dim=1)
+    else:
+        places = starts[:, None] + torch.arange(length, device=starts.device)
+        totals = rows.new_zeros(frames, batch, width)
+        totals = totals.index_add(0, places.flatten(), rows.transpose(0, 1)).transpose(0, 1)
+    return totals, inside.sum(dim=0)
