@@ -94,7 +94,7 @@ def test_audioset(convert):
     assert named.description.precision == "int8"
     assert (named_folder("audioset") / "model.onnx").stat().st_size < 130e6
     expected = np.load(CONFORMANCE / "beats-strong.expected.npz")["scores"]
-    assert np.quantile(np.abs(scores(named, SAMPLES)[::3] - expected), 0.99) < 0.05
+    assert np.quantile(np.abs(scores(named, SAMPLES)[::3] - expected), 0.99) < 0.03
 
 
 def test_audioset_small(convert):
