@@ -18,6 +18,7 @@ OTHER_SYSTEMS = {
     "audioset-small": ("`audioset-small`", "float32"),
 }
 CLIPS_PER_BATCH = 2
+PRODUCTS = (("torch", "float32"), ("ONNX Runtime", "float32"), ("ONNX Runtime", "int8"))
 
 
 def detection(work: Path) -> None:
@@ -40,6 +41,7 @@ def detection(work: Path) -> None:
     for name, (title, precision) in OTHER_SYSTEMS.items():
         ours = measure_call("calls.clip", model_folder(work, name, precision), 6)
         _compare(f"{title}, {precision}", measure_call("baseline.detection", name), ours)
+    _matrix_products()
 
 
 def training_steps(work: Path) -> None:
@@ -51,6 +53,15 @@ def training_steps(work: Path) -> None:
         baseline = measure_call("baseline.training", stage, CLIPS_PER_BATCH)
         ours = measure_call("training.stage", "mat-sed", stage, CLIPS_PER_BATCH, *caching)
         _compare(", ".join([f"`{stage}`", *caching]), baseline, ours)
+
+
+def _matrix_products() -> None:
+    from benchmarks.speed.products import OPERATIONS
+
+    print_headings("Matrix products", "Billions of operations a second")
+    for library, precision in PRODUCTS:
+        seconds = measure_call("products.seconds", library, precision).seconds
+        print_row(f"{library}, {precision}", f"{OPERATIONS / seconds / 1e9:,.0f}")
 
 
 def _compare(name: str, baseline: Measured, ours: Measured) -> None:

@@ -73,15 +73,14 @@ def _rewrite_products(graph: onnx.GraphProto, layers: Collection[str]) -> None:
         if features not in quantised:
             quantised.add(features)
             nodes.append(helper.make_node("DynamicQuantizeLinear", [features], parts))
-        nodes += _integer_product(*parts, weight, node.output[0])
+        nodes += _integer_product(parts, weight, node.output[0])
     graph.ClearField("node")
     graph.node.extend(nodes)
 
 
-def _integer_product(
-    features: str, scale: str, zero: str, weight: str, output: str
-) -> list[onnx.NodeProto]:
+def _integer_product(quantised: list[str], weight: str, output: str) -> list[onnx.NodeProto]:
     """In the one arrangement that ONNX Runtime fuses into a single kernel."""
+    features, scale, zero = quantised
     sums, floats, scales = (f"{output}.{part}" for part in ("sums", "floats", "scales"))
     return [
         helper.make_node("MatMulInteger", [features, f"{weight}.int8", zero], [sums]),
