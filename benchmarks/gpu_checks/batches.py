@@ -12,8 +12,8 @@ from harken.training.recipe.files import read_recipe
 from harken.training.step.loading import load_batches
 
 WORKERS = (1, 2, 4, 8)
-WARM_UP_BATCHES = 16
-TIMED_BATCHES = 100
+WARM_UP_BATCHES = 20
+TIMED_BATCHES = 200
 
 
 class _Found(Exception):
@@ -29,18 +29,14 @@ def measure(bench: Bench) -> None:
 
 def _rates(bench: Bench, recipe: str) -> list[str]:
     batches = _last_stage_s_batches(bench, recipe)
-    rates = []
-    for workers in WORKERS:
-        _clips_a_second(bench, batches, workers, WARM_UP_BATCHES)
-        rates.append(f"{_clips_a_second(bench, batches, workers, TIMED_BATCHES):,.0f}")
-    return rates
+    return [f"{_clips_a_second(bench, batches, workers):,.0f}" for workers in WORKERS]
 
 
-def _clips_a_second(bench: Bench, batches: Batches, workers: int, count: int) -> float:
-    began = time.perf_counter()
-    loaded = load_batches(batches, range(1, count + 1), bench.device, workers)
-    clips = sum(len(batch.inputs) for batch in loaded)
-    return clips / (time.perf_counter() - began)
+def _clips_a_second(bench: Bench, batches: Batches, workers: int) -> float:
+    steps = range(1, WARM_UP_BATCHES + TIMED_BATCHES + 1)
+    times = [time.perf_counter() for _ in load_batches(batches, steps, bench.device, workers)]
+    clips = TIMED_BATCHES * sum(batches.shares.values())
+    return clips / (times[-1] - times[WARM_UP_BATCHES - 1])
 
 
 def _last_stage_s_batches(bench: Bench, recipe: str) -> Batches:
