@@ -99,7 +99,7 @@ def _decode_encoded_stream(pipe: Pipe, header: PcmHeader | None, problems: Probl
         read = ogg.Link(pipe).read if is_chain else pipe.take
         with open_stream(head, read, problems, options) as container:
             decoder = Decoder(container, problems)
-            yield from decoder.pieces(live=True)
+            yield from decoder.pieces(pipe.is_nearly_empty)
         if decoder.seconds == 0 and decoder.format == "mov":
             raise problems.error("this MP4 has its index at its end, so give it as a file")
         if not pipe.read_at(pipe.position, 1):

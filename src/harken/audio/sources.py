@@ -13,6 +13,8 @@ from harken.errors import AudioError
 
 _SCAN_BYTES = 1 << 20
 _PIPE_BYTES = 1 << 18
+# A frame of FLAC takes about this much at most, and lossy codecs take less.
+_LARGE_FRAME_BYTES = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,10 @@ class Pipe:
         del self._kept[:size]
         self.position += size
         return taken
+
+    def is_nearly_empty(self) -> bool:
+        """Whether a decoder may have to wait for its next frame."""
+        return len(self._kept) < _LARGE_FRAME_BYTES
 
     def skip_to(self, position: int) -> None:
         while self.position < position and self.take(position - self.position):

@@ -74,8 +74,13 @@ class Decoder:
         self._length_is_known = length_is_known
         self._slack = _COUNTING_SLACK if self.format in _COUNTING else SLACK
 
-    def pieces(self, live: bool = False, first: av.AudioFrame | None = None) -> Pieces:
-        """The samples from here on, after `first` if the caller has taken a frame already."""
+    def pieces(
+        self, may_wait: Callable[[], bool] = lambda: False, first: av.AudioFrame | None = None
+    ) -> Pieces:
+        """The samples from here on, after `first` if the caller has taken a frame already.
+
+        `may_wait` says whether the next frame may have yet to arrive. Pieces are then short.
+        """
         batch = None
         for frame in itertools.chain([first] if first else [], self._frames()):
             if isinstance(frame, _Gap):
@@ -88,8 +93,8 @@ class Decoder:
                 if batch:
                     yield from batch.take()
                 check_limits(self._problems.name, frame.sample_rate, frame.layout.nb_channels)
-                batch = _Batch(frame, round(_LIVE_SECONDS * frame.sample_rate) if live else BLOCK)
-            if batch.is_full():
+                batch = _Batch(frame)
+            if batch.samples >= (_LIVE_SECONDS * frame.sample_rate if may_wait() else BLOCK):
                 yield from batch.take()
         if batch:
             yield from batch.take()
@@ -186,8 +191,7 @@ class Decoder:
 class _Batch:
     """Gathers frames of one format, as converting each by itself takes as long as decoding it."""
 
-    def __init__(self, first: av.AudioFrame, size: int) -> None:
-        self._size = size
+    def __init__(self, first: av.AudioFrame) -> None:
         self._fifo = av.AudioFifo()
         self._to_float = av.AudioResampler("flt")
         self.add(first)
@@ -201,8 +205,9 @@ class _Batch:
             return False
         return True
 
-    def is_full(self) -> bool:
-        return self._fifo.samples >= self._size
+    @property
+    def samples(self) -> int:
+        return self._fifo.samples
 
     def take(self) -> Pieces:
         if gathered := self._fifo.read():
