@@ -3,19 +3,21 @@
     python -m benchmarks.speed WORK [SECTION ...]
 
 It prints the tables of docs/performance.md. WORK keeps the inputs, about 5 GB. The sections are
-published, steps, detection, reports, evaluation, scaling and training. With none named, they all
-run.
+published, steps, detection, decoding, streams, reports, evaluation, scaling and training. With none
+named, they all run.
 """
 
 import sys
 from pathlib import Path
 
-from benchmarks.speed import commands, published, reports, scaling
+from benchmarks.speed import commands, published, reports, scaling, streams
 
 SECTIONS = {
     "published": published.detection,
     "steps": published.training_steps,
     "detection": commands.detection,
+    "decoding": streams.decoding,
+    "streams": streams.beside_files,
     "reports": reports.archive,
     "evaluation": commands.evaluation,
     "scaling": scaling.every_command,

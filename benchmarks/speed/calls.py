@@ -12,7 +12,6 @@ import numpy as np
 import harken
 from benchmarks.measuring import Measured, measure
 from benchmarks.speed import inputs
-from harken.audio import stream
 from harken.labels.reading import read_labels
 
 
@@ -43,14 +42,6 @@ def detect(audio: str, model: str = "everyday") -> float:
 
 def folder(path: str) -> float:
     return _timed(harken.detect, path, os.devnull)
-
-
-def live(audio: str) -> float:
-    """In blocks of a tenth of a second."""
-    rate = 16_000
-    samples = np.concatenate(list(stream(audio, rate)))
-    blocks = np.split(samples, range(rate // 10, len(samples), rate // 10))
-    return _timed(list, harken.load().stream(blocks, rate))
 
 
 def evaluate(clips: str, classes: str) -> float:

@@ -35,11 +35,6 @@ def detection(work: Path) -> None:
         _print_speed(f"{files:,} files of 10 s", 10 * files, command, python)
     for seconds in (360, 3600):
         audio = inputs.recording(work, seconds)
-        piped = measure("sh", "-c", 'cat "$0" | "$@"', audio, *HARKEN, "detect", "-")
-        python = measure_call("calls.live", audio)
-        _print_speed(f"A stream of {seconds:,} s", seconds, piped, python)
-    for seconds in (360, 3600):
-        audio = inputs.recording(work, seconds)
         page = measure(*HARKEN, "view", audio, "--output", work / "page.html", "--overwrite")
         python = measure_call("calls.view", audio)
         _print_speed(f"The timeline of {seconds:,} s", seconds, page, python)

@@ -4,7 +4,8 @@
 
 DESED_DIR holds `validation.tsv`, `validation_durations.tsv` and `student_scores.npz`, a system's
 scores in 156 frames. They are stretched to MAT-SED's 1,000 frames and jittered, so that no two are
-equal. Each figure comes from a process of its own.
+equal. Each figure comes from a process of its own. The first table is of whole processes that read
+the same score files, and the second of scores in memory.
 """
 
 import argparse
@@ -33,9 +34,12 @@ TIMES = np.arange(FRAMES + 1) * CLIP_SECONDS / FRAMES
 STORED_SCALE = 200
 JITTER = 0.004
 
+# Each clip's onsets, offsets and classes.
+Events = dict[str, list[tuple[float, float, str]]]
+
 
 class Corpus(NamedTuple):
-    events: dict[str, list[tuple[float, float, str]]]
+    events: Events
     durations: dict[str, float]
     classes: list[str]
     # Each clip's name and its (frames, classes) scores.
@@ -47,22 +51,26 @@ def read_rows(path: Path) -> list[dict[str, str]]:
         return list(csv.DictReader(file, delimiter="\t"))
 
 
+def read_reference(folder: Path) -> tuple[Events, dict[str, float]]:
+    durations = {
+        Path(row["filename"]).stem: float(row["duration"])
+        for row in read_rows(folder / "validation_durations.tsv")
+    }
+    events: Events = {clip: [] for clip in durations}
+    for row in read_rows(folder / "validation.tsv"):
+        if row["event_label"]:
+            event = (float(row["onset"]), float(row["offset"]), row["event_label"])
+            events[Path(row["filename"]).stem].append(event)
+    return events, durations
+
+
 def desed(folder: Path, copies: int = 1) -> Corpus:
     stored = np.load(folder / "student_scores.npz")
     clips = stored["ids"].tolist()
     values = stored["scores"]  # (clips, frames, classes)
     stretched = values[:, np.arange(FRAMES) * values.shape[1] // FRAMES]
     frames = dict(zip(clips, stretched, strict=True))
-
-    events: dict[str, list[tuple[float, float, str]]] = {clip: [] for clip in clips}
-    for row in read_rows(folder / "validation.tsv"):
-        if row["event_label"]:
-            event = (float(row["onset"]), float(row["offset"]), row["event_label"])
-            events[Path(row["filename"]).stem].append(event)
-    durations = {
-        Path(row["filename"]).stem: float(row["duration"])
-        for row in read_rows(folder / "validation_durations.tsv")
-    }
+    events, durations = read_reference(folder)
 
     originals = {clip + "+" * copy: clip for copy in range(copies) for clip in clips}
     rng = np.random.default_rng(0)
@@ -82,7 +90,7 @@ def many_classes(clips: int = 2000, count: int = 447) -> Corpus:
     """AudioSet's shape: 25 frames a second of noise, raised where a clip's eight events are."""
     rng = np.random.default_rng(0)
     classes = [f"class {index}" for index in range(count)]
-    events: dict[str, list[tuple[float, float, str]]] = {}
+    events: Events = {}
     scores = {}
     for clip in map(str, range(clips)):
         scores[clip] = rng.uniform(0, 0.3, (count, 25 * CLIP_SECONDS)).T
@@ -125,10 +133,25 @@ def time_peer(corpus: Corpus, metric: str) -> tuple[float | None, float]:
         clip: create_score_dataframe(values, TIMES, corpus.classes)
         for clip, values in corpus.scores
     }
-    options = PEER_SCENARIOS[metric] | {"alpha_st": 1.0, "max_efpr": 100.0}
+    options = peer_options(metric)
     began = time.perf_counter()
     value = intersection_based.psds(scores, corpus.events, corpus.durations, **options)[0]
     return value, time.perf_counter() - began
+
+
+def peer_from_files(folder: Path, scores: Path) -> tuple[float, float]:
+    """PSDS1, and the seconds that it took after reading."""
+    from sed_scores_eval import intersection_based, io
+
+    events, durations = read_reference(folder)
+    frames = {clip: io.read_sed_scores(scores / f"{clip}.tsv") for clip in durations}
+    began = time.perf_counter()
+    value = intersection_based.psds(frames, events, durations, **peer_options("psds1"))[0]
+    return value, time.perf_counter() - began
+
+
+def peer_options(metric: str) -> dict[str, Any]:
+    return PEER_SCENARIOS[metric] | {"alpha_st": 1.0, "max_efpr": 100.0}
 
 
 def peer_python(environment: Path) -> Path:
@@ -148,47 +171,69 @@ def write_score_files(corpus: Corpus, folder: Path) -> None:
         np.savetxt(folder / f"{clip}.tsv", table, formats, "\t", header=header, comments="")
 
 
-def compare(folder: Path, work: Path, quick: bool) -> None:
-    cases = [("harken", metric, "desed") for metric in PEER_SCENARIOS]
-    if not quick:
-        cases += [("sed_scores_eval", metric, "desed") for metric in PEER_SCENARIOS]
-        cases += [("harken", metric, "desed-10x") for metric in PEER_SCENARIOS]
-        cases.append(("harken", "psds2", "447-classes"))
-
-    print_headings("Tool", "Metric", "Input", "Value", "Seconds", "Peak MB")
-    for tool, metric, name in cases:
-        python = sys.executable if tool == "harken" else peer_python(work / "peer")
-        run = measure(python, "-m", __spec__.name, folder, work, "--case", tool, metric, name)
-        value, seconds = json.loads(run.output)
-        print_row(tool, metric, name, f"{value:.12f}", f"{seconds:.2f}", f"{run.megabytes:.0f}")
-
-    write_score_files(desed(folder), work / "scores")
-    command = [*HARKEN, "evaluate", "--json", "--scores", work / "scores"]
+def compare_from_files(folder: Path, work: Path) -> None:
+    scores = work / "scores"
+    if not scores.exists():
+        write_score_files(desed(folder), work / "draft")
+        (work / "draft").rename(scores)
+    command = [*HARKEN, "evaluate", "--json", "--scores", scores]
     command += ["--reference", folder / "validation.tsv"]
     command += ["--durations", folder / "validation_durations.tsv"]
     measure(*command)  # Numba compiles on first use.
-    run = measure(*command)
-    value = json.loads(run.output)["psds1"]
-    figures = (f"{value:.12f}", f"{run.seconds:.2f}", f"{run.megabytes:.0f}")
-    print_row("harken evaluate", "all", "desed, as score files", *figures)
+    peer = measure(*case_command(folder, work, "sed_scores_eval", "psds1", "files"))
+    value, computing = json.loads(peer.output)
+
+    print_headings("Work", "PSDS1", "Whole process", "Times as fast")
+    print_row("sed_scores_eval, PSDS1 alone", f"{value:.12f}", peer, "")
+    print_row("The same without starting and reading", "", f"{computing:.3g} s", "")
+    for cores, options in (("all cores", []), ("one core", ["--threads", "1"])):
+        run = measure(*command, *options)
+        value = json.loads(run.output)["psds1"]
+        ratio = peer.seconds / run.seconds
+        print_row(f"`harken evaluate`, every metric, {cores}", f"{value:.12f}", run, f"{ratio:.1f}")
+
+
+def compare_in_memory(folder: Path, work: Path) -> None:
+    cases = [("harken", metric, "desed") for metric in PEER_SCENARIOS]
+    cases += [("harken", metric, "desed-10x") for metric in PEER_SCENARIOS]
+    cases.append(("harken", "psds2", "447-classes"))
+    cases += [("sed_scores_eval", metric, "desed") for metric in PEER_SCENARIOS]
+
+    print_headings("Tool", "Metric", "Input", "Value", "Seconds", "Peak MB")
+    for case in cases:
+        run = measure(*case_command(folder, work, *case))
+        value, seconds = json.loads(run.output)
+        print_row(*case, f"{value:.12f}", f"{seconds:.2f}", f"{run.megabytes:.0f}")
+
+
+def case_command(folder: Path, work: Path, tool: str, metric: str, name: str) -> list[Any]:
+    python = sys.executable if tool == "harken" else peer_python(work / "peer")
+    return [python, "-m", __spec__.name, folder, work, "--case", tool, metric, name]
+
+
+def run_case(folder: Path, work: Path, tool: str, metric: str, name: str) -> tuple[Any, float]:
+    if name == "files":
+        return peer_from_files(folder, work / "scores")
+    if name == "447-classes":
+        corpus = many_classes()
+    else:
+        corpus = desed(folder, copies=10 if name == "desed-10x" else 1)
+    return (time_harken if tool == "harken" else time_peer)(corpus, metric)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("desed", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--quick", action="store_true", help="only harken, on DESED's size")
+    parser.add_argument("--quick", action="store_true", help="only the first table")
     parser.add_argument("--case", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if arguments.case is None:
-        compare(arguments.desed, arguments.work, arguments.quick)
+    if arguments.case:
+        print(json.dumps(run_case(arguments.desed, arguments.work, *arguments.case)))
         return
-    tool, metric, name = arguments.case
-    if name == "447-classes":
-        corpus = many_classes()
-    else:
-        corpus = desed(arguments.desed, copies=10 if name == "desed-10x" else 1)
-    print(json.dumps((time_harken if tool == "harken" else time_peer)(corpus, metric)))
+    compare_from_files(arguments.desed, arguments.work)
+    if not arguments.quick:
+        compare_in_memory(arguments.desed, arguments.work)
 
 
 if __name__ == "__main__":

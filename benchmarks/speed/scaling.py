@@ -106,9 +106,9 @@ def _processor_seconds(command: str, places: dict[str, Path]) -> float:
         with source, subprocess.Popen([*HARKEN, *words], **pipes) as process:
             for _ in process.stdout:
                 if words[0] == "review":  # It has printed its address, and is ready.
-                    process.send_signal(signal.SIGINT)
+                    process.terminate()
             _, status, usage = os.wait4(process.pid, 0)
-    if status and words[0] != "review":
+    if os.waitstatus_to_exitcode(status) not in (0, -signal.SIGTERM):
         raise SystemExit(f"failed: harken {' '.join(words)}")
     return usage.ru_utime + usage.ru_stime
 
