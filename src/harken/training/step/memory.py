@@ -10,8 +10,10 @@ from harken.errors import TrainingError
 
 # A processor gains no speed from more. Being fixed, it divides a batch alike on every machine.
 _CPU_BYTES = 6 * 2**30
-# The rest of a GPU is for gradients, the optimiser, the teacher's pass and the backward pass.
-_GPU_SHARE = 0.6
+# The rest of a GPU is for what the teacher's pass and the backward pass need for a moment.
+_GPU_SHARE = 0.7
+# Of each weight that learns: its gradient, the optimiser's two moments and the teacher's average.
+_COPIES_OF_WEIGHTS = 4
 
 
 def examples_that_fit(
@@ -25,7 +27,7 @@ def examples_that_fit(
         buffer.copy_(before)  # These passes must leave no trace in the batch statistics.
 
     for_each = max(1, for_two - for_one)
-    return max(1, 1 + (_allowed_bytes(device) - for_one) // for_each)
+    return max(1, 1 + (_allowed_bytes(objective, device) - for_one) // for_each)
 
 
 def kept_bytes(forward: Callable[[], object]) -> int:
@@ -42,12 +44,14 @@ def kept_bytes(forward: Callable[[], object]) -> int:
     return total
 
 
-def _allowed_bytes(device: torch.device) -> int:
+def _allowed_bytes(objective: nn.Module, device: torch.device) -> int:
     if device.type != "cuda":
         return _CPU_BYTES
     # Of all its memory and not of what is free, so that a resumed run divides its batch as before.
     total = torch.cuda.get_device_properties(device).total_memory
-    return int(_GPU_SHARE * total * torch.cuda.get_per_process_memory_fraction(device))
+    usable = total * torch.cuda.get_per_process_memory_fraction(device)
+    learning = sum(weight.nbytes for weight in objective.parameters() if weight.requires_grad)
+    return int(_GPU_SHARE * (usable - _COPIES_OF_WEIGHTS * learning))
 
 
 @contextmanager
