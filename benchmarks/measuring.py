@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 HARKEN = [sys.executable, "-m", "harken"]
@@ -35,6 +37,16 @@ def measure(*command: str | os.PathLike[str]) -> Measured:
         done = subprocess.run(launch, check=True, stdout=subprocess.PIPE, text=True)
         seconds = time.perf_counter() - began
         return Measured(seconds, int(peak.read()) / 1024, done.stdout)
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def print_row(*cells: object) -> None:

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.measuring import HARKEN, measure, print_headings, print_row
+from benchmarks.measuring import HARKEN, measure, on_one_core, print_headings, print_row
 
 PEER_PACKAGES = ["sed-scores-eval==0.0.4", "numpy>=2,<2.4", "pandas<3", "setuptools<81"]
 PEER_SCENARIOS = {
@@ -186,8 +186,10 @@ def compare_from_files(folder: Path, work: Path) -> None:
     print_headings("Work", "PSDS1", "Whole process", "Times as fast")
     print_row("sed_scores_eval, PSDS1 alone", f"{value:.12f}", peer, "")
     print_row("The same without starting and reading", "", f"{computing:.3g} s", "")
-    for cores, options in (("all cores", []), ("one core", ["--threads", "1"])):
-        run = measure(*command, *options)
+    runs = {"all cores": measure(*command)}
+    with on_one_core():
+        runs["one core"] = measure(*command)
+    for cores, run in runs.items():
         value = json.loads(run.output)["psds1"]
         ratio = peer.seconds / run.seconds
         print_row(f"`harken evaluate`, every metric, {cores}", f"{value:.12f}", run, f"{ratio:.1f}")

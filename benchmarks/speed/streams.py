@@ -1,15 +1,12 @@
 """Decoding, and a stream beside the same audio in a file. Both are timed on one core."""
 
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 import harken
-from benchmarks.measuring import HARKEN, measure, print_headings, print_row
+from benchmarks.measuring import HARKEN, measure, on_one_core, print_headings, print_row
 from benchmarks.speed import inputs
 from benchmarks.speed.calls import measure_call
 from harken.audio import open_mono, stream
@@ -25,7 +22,7 @@ FORMATS = {
     "WAV, 48 kHz stereo, 24 bits": ("wav", "pcm_s24le", 48_000, 2),
     "WAV, 384 kHz mono": ("wav", "pcm_s16le", 384_000, 1),
     "FLAC, 44.1 kHz mono": ("flac", "flac", 44_100, 1),
-    "MP3, 44.1 kHz stereo": ("mp3", "libmp3lame", 44_100, 2),
+    "MP3, 44.1 kHz mono": ("mp3", "libmp3lame", 44_100, 1),
     "Opus, 48 kHz mono": ("ogg", "libopus", 48_000, 1),
 }
 
@@ -42,7 +39,7 @@ def beside_files(work: Path) -> None:
     print_headings("Ten minutes at 44.1 kHz", "Model", "Whole", "As a stream", "Longer by")
     wav = inputs.recording(work, SECONDS)
     flac = _encoded(work, "FLAC, 44.1 kHz mono", SECONDS)
-    with _on_one_core():
+    with on_one_core():
         for model in ("everyday", "everyday-small"):
             detect = [*HARKEN, "detect", "--model", model]
             for name, audio in (("WAV through a pipe", wav), ("FLAC through a pipe", flac)):
@@ -82,16 +79,6 @@ def _decode(path: Path, rate: int) -> float:
     for _ in open_mono(path).at(rate):
         pass
     return time.process_time() - began
-
-
-@contextmanager
-def _on_one_core() -> Iterator[None]:
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def _encoded(work: Path, name: str, seconds: int) -> Path:

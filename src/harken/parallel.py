@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -33,6 +34,15 @@ def in_order(
     finally:
         stop()
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work that runs its own threads. NumPy's would fight them for the cores, and spin."""
+    from threadpoolctl import threadpool_limits  # Detecting has no use for it.
+
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def usable_cores() -> int:

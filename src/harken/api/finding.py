@@ -19,8 +19,7 @@ from harken.errors import UsageError
 from harken.events import Event
 from harken.files import Location, Locations, as_paths
 from harken.labels.contents import LabelOptions
-from harken.parallel import usable_cores
-from harken.search.classifier import one_blas_thread
+from harken.parallel import one_blas_thread, usable_cores
 from harken.search.examples import marks_by_class, read_examples, spelt_as_marked
 from harken.search.finder import Finder
 from harken.search.scoring import EVEN

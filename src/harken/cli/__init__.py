@@ -138,7 +138,9 @@ def main() -> NoReturn:
         _load_quickly(sys.argv[1:2])
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
-    sys.exit(run())
+    status = run()
+    gc.freeze()  # Or the exit would go through all that Numba or torch have loaded since.
+    sys.exit(status)
 
 
 def _load_quickly(commands: Sequence[str]) -> None:

@@ -50,10 +50,10 @@ class Changes(NamedTuple):
 
     def only(self, clips: Flags) -> "Changes":
         """The changes in the flagged clips."""
-        if clips.all():
-            return self
-        kept = np.flatnonzero(clips[self.clips])
-        return Changes(self.scores[kept], self.amounts.take(kept, axis=0), self.clips[kept])
+        return self if clips.all() else self.take(np.flatnonzero(clips[self.clips]))
+
+    def take(self, rows: Integers) -> "Changes":
+        return Changes(self.scores[rows], self.amounts.take(rows, axis=0), self.clips[rows])
 
     def at(self, threshold: float) -> Floats:
         """The counts at one threshold."""
@@ -61,14 +61,7 @@ class Changes(NamedTuple):
 
     def curve(self, most_false_alarms: float = np.inf) -> Curve:
         """The counts at each distinct score. Points with more false alarms may be left out."""
-        scores, amounts, bounds = self._in_buckets(most_false_alarms)
-        points = np.empty((1 + COUNTS, len(scores) + 1))
-        points[:, 0] = (np.inf, 0, 0, 0)
-        length = 1
-        for start, stop in reversed(list(itertools.pairwise(bounds))):
-            rising = np.argsort(scores[start:stop])
-            length = _extend_curve(points, length, scores[start:stop], amounts[start:stop], rising)
-        return Curve(*points[:, :length])
+        return curve_of([self], most_false_alarms)
 
     def by_clip(self, levels: Floats, clips: int) -> Floats:
         """(clips, levels, COUNTS): the counts where scores of at least each level are active.
@@ -85,30 +78,57 @@ class Changes(NamedTuple):
         steps = np.stack(sums, axis=-1, dtype=np.float32).reshape(clips, len(levels), COUNTS)
         return steps.cumsum(axis=1)
 
-    def _in_buckets(self, most_false_alarms: float) -> tuple[Floats, Floats, Integers]:
-        """The scores and amounts, grouped into rising ranges of scores, and the groups' bounds.
 
-        One sort of all rows would wait on memory, while each bucket's sort stays in the cache. A
-        bucket in which the false alarms cannot come down to the limit is summed into one row.
-        """
-        if len(self.scores) <= 2 * _ROWS_PER_BUCKET:
-            return self.scores, self.amounts, np.array([0, len(self.scores)])
-        count = np.clip(len(self.scores) // _ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS)
-        sample = np.sort(self.scores[:: len(self.scores) // (_SAMPLES_PER_BUCKET * count)])
-        splitters = np.unique(sample[_SAMPLES_PER_BUCKET::_SAMPLES_PER_BUCKET])
+def curve_of(parts: Sequence[Changes], most_false_alarms: float = np.inf) -> Curve:
+    """The curve of several parts together. Joining them first would take as long again."""
+    scores, amounts, bounds = _in_buckets(parts, most_false_alarms)
+    points = np.empty((1 + COUNTS, len(scores) + 1))
+    points[:, 0] = (np.inf, 0, 0, 0)
+    length = 1
+    for start, stop in reversed(list(itertools.pairwise(bounds))):
+        rising = np.argsort(scores[start:stop])
+        length = _extend_curve(points, length, scores[start:stop], amounts[start:stop], rising)
+    return Curve(*points[:, :length])
 
-        buckets = np.empty(len(self.scores), np.int16)
-        totals = np.zeros((3, len(splitters) + 1))
-        _assign_buckets(self.scores, self.amounts, splitters, buckets, totals)
-        sizes, net_change, all_falls = totals
-        false_alarms_before = net_change.sum() - net_change.cumsum()
-        summed = (false_alarms_before + all_falls > most_false_alarms) & (sizes > 0)
-        bounds = np.append(0, np.where(summed, 1, sizes).cumsum()).astype(np.int64)
 
-        scores = np.empty(bounds[-1])
-        amounts = np.zeros((bounds[-1], COUNTS))
-        _fill_buckets(self.scores, self.amounts, buckets, summed, bounds.copy(), scores, amounts)
-        return scores, amounts, bounds
+def changes_from(parts: Sequence[Changes], score: float) -> Changes:
+    """The changes at this score and above, which are mostly few."""
+    return Changes.join([part.take(np.flatnonzero(part.scores >= score)) for part in parts])
+
+
+def _in_buckets(
+    parts: Sequence[Changes], most_false_alarms: float
+) -> tuple[Floats, Floats, Integers]:
+    """The scores and amounts, grouped into rising ranges of scores, and the groups' bounds.
+
+    One sort of all rows would wait on memory, while each bucket's sort stays in the cache. A
+    bucket in which the false alarms cannot come down to the limit is summed into one row.
+    """
+    rows = sum(len(part.scores) for part in parts)
+    if rows <= 2 * _ROWS_PER_BUCKET:
+        joined = Changes.join(parts)
+        return joined.scores, joined.amounts, np.array([0, rows])
+    count = np.clip(rows // _ROWS_PER_BUCKET, _FEWEST_BUCKETS, _MOST_BUCKETS)
+    step = rows // (_SAMPLES_PER_BUCKET * count)
+    sample = np.sort(np.concatenate([part.scores[::step] for part in parts]))
+    spacing = len(sample) // count
+    splitters = np.unique(sample[spacing::spacing])
+
+    buckets = [np.empty(len(part.scores), np.int16) for part in parts]
+    totals = np.zeros((3, len(splitters) + 1))
+    for part, own in zip(parts, buckets, strict=True):
+        _assign_buckets(part.scores, part.amounts, splitters, own, totals)
+    sizes, net_change, all_falls = totals
+    false_alarms_before = net_change.sum() - net_change.cumsum()
+    summed = (false_alarms_before + all_falls > most_false_alarms) & (sizes > 0)
+    bounds = np.append(0, np.where(summed, 1, sizes).cumsum()).astype(np.int64)
+
+    scores = np.empty(bounds[-1])
+    amounts = np.zeros((bounds[-1], COUNTS))
+    next_free = bounds.copy()
+    for part, own in zip(parts, buckets, strict=True):
+        _fill_buckets(part.scores, part.amounts, own, summed, next_free, scores, amounts)
+    return scores, amounts, bounds
 
 
 @compiled_in_place

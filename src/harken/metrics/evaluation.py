@@ -24,7 +24,7 @@ from harken.metrics.tally import (
     Tally,
     tally_class,
 )
-from harken.parallel import in_order
+from harken.parallel import in_order, one_blas_thread
 from harken.terminal import tracked
 
 Protocol = Literal["standard", "challenge"]
@@ -108,6 +108,7 @@ def evaluate_corpus(
     )
 
 
+@one_blas_thread()
 def _tally_classes(
     corpus: Corpus, thresholds: Mapping[str, float], plan: Plan, threads: int
 ) -> tuple[dict[str, Tally], Integers]:

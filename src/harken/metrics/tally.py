@@ -11,7 +11,7 @@ import numpy as np
 from harken.events import Floats, Integers
 from harken.metrics import psds
 from harken.metrics.bootstrap import Bootstrap
-from harken.metrics.changes import Changes, Curve, Flags
+from harken.metrics.changes import Changes, Curve, Flags, changes_from, curve_of
 from harken.metrics.collar import collar_changes
 from harken.metrics.corpus import Corpus
 from harken.metrics.intersection import Criteria, intersection_changes
@@ -125,8 +125,8 @@ class _Counter:
     def _can_be_false(self, runs: Runs) -> Flags:
         return self._known.holds_half(runs.clips, runs.onsets, runs.offsets)
 
-    def _sweep(self) -> dict[str, Changes]:
-        """The counts at all thresholds, for the PSDS scenarios and for event F1."""
+    def _sweep(self) -> dict[str, list[Changes]]:
+        """The counts at all thresholds, in parts, for the PSDS scenarios and for event F1."""
         corpus = self._corpus
         column = self._column
         metrics = self._plan.metrics
@@ -140,27 +140,28 @@ class _Counter:
             for name in scenarios:
                 criteria = psds.SCENARIOS[name].criteria
                 changes = intersection_changes(runs, flags, corpus.merged, column, criteria)
-                parts[name].append(changes)
+                parts[name].append(changes.only(self._plan.kept))
             if "event" in metrics:
                 changes = collar_changes(runs, flags, corpus.sounds, column, self._plan.collar)
-                parts["event"].append(changes)
-        return {name: Changes.join(parts.pop(name)).only(self._plan.kept) for name in list(parts)}
+                parts["event"].append(changes.only(self._plan.kept))
+        return parts
 
     def _cross_trigger_cost(self, scenario: str) -> float:
         """Cross-triggers count by their mean over the other classes."""
         return psds.SCENARIOS[scenario].cross_trigger_cost / max(1, len(self._corpus.classes) - 1)
 
-    def _psds(self, name: str, changes: Changes) -> None:
+    def _psds(self, name: str, parts: list[Changes]) -> None:
         seconds = self._seconds * self._plan.kept
         cost = self._cross_trigger_cost(name)
         highest_rate = psds.MOST_FALSE_PER_HOUR * (_DRAW_REACH if self._bootstrap else 1)
-        curve = changes.curve(highest_rate * seconds.sum() / psds.SECONDS_PER_HOUR + 1)
+        curve = curve_of(parts, highest_rate * seconds.sum() / psds.SECONDS_PER_HOUR + 1)
         rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, seconds.sum(), cost)
         self._keep_roc(name, rates, curve)
         if self._bootstrap is None:
             return
         corners = psds.corners(rates, curve.hits, highest_rate)
         levels = np.unique([np.inf, *curve.scores[corners]])[::-1]
+        changes = changes_from(parts, levels[-1])
         hits, false_alarms, cross_triggers = self._bootstrap.counts(changes, levels)
         drawn_seconds = self._bootstrap.total(seconds)[:, None]
         drawn_events = self._bootstrap.total(self._merged_by_clip)[:, None]
@@ -178,7 +179,7 @@ class _Counter:
                 changes = intersection_changes(runs, flags, corpus.merged, self._column, criteria)
                 parts[name].append(changes)
         for name in psds.SCENARIOS:
-            curve = Changes.join(parts[name]).curve()
+            curve = curve_of(parts[name])
             cost = self._cross_trigger_cost(name)
             seconds = self._seconds.sum()
             rates = psds.false_per_hour(curve.false_alarms, curve.cross_triggers, seconds, cost)
@@ -191,7 +192,8 @@ class _Counter:
         self._tally.rocs[name] = roc
         self._tally.figures[name] = roc.area()
 
-    def _event(self, changes: Changes) -> None:
+    def _event(self, parts: list[Changes]) -> None:
+        changes = changes_from(parts, self._threshold)
         counts = self._f1("event_f1", changes, self._threshold, self._sounds_by_clip)
         detections = counts.hits + counts.false_alarms
         hours = (self._seconds * self._plan.kept).sum() / psds.SECONDS_PER_HOUR
@@ -216,7 +218,7 @@ class _Counter:
         if isinstance(self._corpus.system, Frames):
             # With more false alarms, even a hit on every event would not reach this F1.
             most = 2 * counts.references * (1 / counts.f1 - 1) + 1 if counts.f1 else np.inf
-            self._best_f1("best_event_f1", changes.curve(most), counts.references)
+            self._best_f1("best_event_f1", curve_of(parts, most), counts.references)
 
     def _intersection(self) -> None:
         runs = self._detections

@@ -1,12 +1,9 @@
 """Kernel ridge regression on descriptions: about 1 for a sound of the class, and 0 for others."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from harken.events import Floats
 
@@ -101,13 +98,6 @@ class Classifier:
 
     def scores(self, descriptions: Floats) -> Floats:
         return similarity(descriptions, self.examples) @ self.weights
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The search runs its own threads. BLAS's would fight them for the cores, and spin."""
-    with threadpool_limits(1, "blas"):
-        yield
 
 
 def similarity(first: Floats, second: Floats) -> Floats:

@@ -18,9 +18,9 @@ from harken.detection.options import AudioOptions
 from harken.errors import LabelError
 from harken.events import Event, Floats, Integers
 from harken.labels.sets import Recording
-from harken.parallel import in_order
+from harken.parallel import in_order, one_blas_thread
 from harken.search import scoring
-from harken.search.classifier import Classifier, Examples, one_blas_thread
+from harken.search.classifier import Classifier, Examples
 from harken.search.edges import EdgeTemplates
 from harken.search.examples import Mark, checked_spans, marks_by_class, rejections
 from harken.search.frames import Frames

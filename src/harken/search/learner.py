@@ -11,9 +11,9 @@ import numpy as np
 from harken.audio import open_mono
 from harken.errors import AudioError
 from harken.events import Event, Floats, Integers
-from harken.parallel import in_order, usable_cores
+from harken.parallel import in_order, one_blas_thread, usable_cores
 from harken.search import scoring
-from harken.search.classifier import NOISE, one_blas_thread, similarity
+from harken.search.classifier import NOISE, similarity
 from harken.search.examples import spread
 from harken.search.finder import Finder, Found, Model
 from harken.search.frames import Frames

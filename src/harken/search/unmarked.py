@@ -9,7 +9,8 @@ from harken.detection.options import AudioOptions
 from harken.errors import AudioError, LabelError
 from harken.events import Event, Floats
 from harken.labels.sets import Recording
-from harken.search.classifier import one_blas_thread, similarity, twin_similarity
+from harken.parallel import one_blas_thread
+from harken.search.classifier import similarity, twin_similarity
 from harken.search.examples import Mark, marks_by_class, spread
 from harken.search.frames import Frames
 from harken.search.front_ends import choose_front_ends
