@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import harken
 from harken import Event, Scores
 from harken.events import Checked
-from harken.metrics.changes import Changes
+from harken.metrics.changes import Changes, curve_of
 from harken.metrics.collar import collar_changes
 from harken.metrics.corpus import build_corpus
 from harken.metrics.evaluation import evaluate_corpus
@@ -256,7 +256,7 @@ def test_sweeping_in_parts_and_skipping_hopeless_thresholds_changes_no_useful_po
 
     whole = np.transpose(changes(runs_and_flags(corpus, 0)[0]).curve())
     parts = [changes(runs) for runs in corpus.system.runs_in_parts(0)]
-    short = np.transpose(Changes.join(parts).curve(most_false_alarms=400))
+    short = np.transpose(curve_of(parts, most_false_alarms=400))
     assert len(parts) > 1
     assert len(short) < len(whole) / 4
     np.testing.assert_array_equal(short[short[:, 2] <= 400], whole[whole[:, 2] <= 400])

@@ -59,9 +59,9 @@ class Changes(NamedTuple):
         """The counts at one threshold."""
         return self.amounts[self.scores > threshold].sum(axis=0)
 
-    def curve(self, most_false_alarms: float = np.inf) -> Curve:
-        """The counts at each distinct score. Points with more false alarms may be left out."""
-        return curve_of([self], most_false_alarms)
+    def curve(self) -> Curve:
+        """The counts at each distinct score."""
+        return curve_of([self])
 
     def by_clip(self, levels: Floats, clips: int) -> Floats:
         """(clips, levels, COUNTS): the counts where scores of at least each level are active.
@@ -80,7 +80,7 @@ class Changes(NamedTuple):
 
 
 def curve_of(parts: Sequence[Changes], most_false_alarms: float = np.inf) -> Curve:
-    """The curve of several parts together. Joining them first would take as long again."""
+    """The counts of all parts together. Points with more false alarms may be left out."""
     scores, amounts, bounds = _in_buckets(parts, most_false_alarms)
     points = np.empty((1 + COUNTS, len(scores) + 1))
     points[:, 0] = (np.inf, 0, 0, 0)
