@@ -1,5 +1,7 @@
 """Work on ONNX graphs that needs no torch."""
 
+import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,8 @@ import onnxruntime
 from onnx import numpy_helper
 
 from harken.model.weights import Weights
+
+_LEAST_VALUES_TO_MERGE = 100_000
 
 
 def write_folded(model: onnx.ModelProto, path: Path, defaults: Weights | None = None) -> None:
@@ -28,10 +32,28 @@ def write_folded(model: onnx.ModelProto, path: Path, defaults: Weights | None = 
         disabled_optimizers=["MatMulAddFusion"],
     )
     folded = onnx.load(path)
+    _merge_equal_constants(folded.graph)
     for name, default in (defaults or {}).items():
         folded.graph.initializer.append(numpy_helper.from_array(default, name))
     tidy(folded)
     onnx.save(folded, path)
+
+
+def _merge_equal_constants(graph: onnx.GraphProto) -> None:
+    """Keep one copy of a large constant, such as the position bias that each exchange asks for."""
+    kept_names: dict[tuple[Any, ...], str] = {}
+    renamed = {}
+    for index, tensor in reversed(list(enumerate(graph.initializer))):
+        if math.prod(tensor.dims) < _LEAST_VALUES_TO_MERGE:
+            continue
+        checksum = hashlib.sha256(numpy_helper.to_array(tensor).tobytes()).digest()
+        name = kept_names.setdefault((checksum, tensor.data_type, *tensor.dims), tensor.name)
+        if name != tensor.name:
+            renamed[tensor.name] = name
+            del graph.initializer[index]
+    for each in with_loop_bodies(graph):
+        for node in each.node:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
 
 
 def with_loop_bodies(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
