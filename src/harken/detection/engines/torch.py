@@ -1,7 +1,9 @@
 """The torch engine: on CUDA, or in float32 on a CPU as the reference for every faster path."""
 
 import hashlib
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -14,6 +16,9 @@ from harken.events import Floats
 from harken.model.description import Description
 from harken.model.folder import WEIGHTS_FILE
 from harken.model.weights import load_network, read_weights
+
+# cuDNN's settings belong to the whole process, so threads take turns at changing them.
+_CUDNN_SETTINGS = threading.Lock()
 
 
 class TorchEngine:
@@ -36,7 +41,8 @@ class TorchEngine:
         inputs = [torch.from_numpy(window[None]).to(self._device)]
         if self._local_starts is not None:
             inputs.append(torch.tensor(self._local_starts, device=self._device))
-        batches = self._network(*inputs)
+        with _without_tf32() if self._device.type == "cuda" else nullcontext():
+            batches = self._network(*inputs)
         return {name: batches[name][0].float().cpu().numpy() for name in outputs}
 
     def with_local_starts(self, starts: Sequence[int]) -> "TorchEngine":
@@ -48,6 +54,13 @@ class TorchEngine:
 
     def side_by_side(self) -> tuple["TorchEngine", int]:
         return self, 1
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """cuDNN would round a convolution's inputs to 10 bits, which moves scores by about 0.01."""
+    with _CUDNN_SETTINGS, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
 
 
 def open_engine(

@@ -43,7 +43,8 @@ class PasstFrontEnd(FrontEnd):
         if jitter:
             low_hertz = int(torch.randint(0, 10, ()))
             high_hertz = int(torch.randint(14_001, 16_001, ()))
-            filters = kaldi_filters(self.stft.hertz, low_hertz, high_hertz).to(filters)
+            filters = kaldi_filters(self.stft.hertz, low_hertz, high_hertz).to(filters.dtype)
+            filters = filters.to(waveform.device, non_blocking=True)  # Or the step waits for it.
         energy = filters @ self.stft(pre_emphasise(waveform))
         return ((energy + 1e-5).log() + self.OFFSET) / self.SCALE
 

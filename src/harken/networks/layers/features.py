@@ -115,7 +115,8 @@ def local_features(
     totals, counts = _overlap_add(last[:, None], windows.last + span(1), frames)
     if windows.starts:
         if starts is None:
-            starts = torch.tensor(windows.starts, device=mel.device)
+            # A blocking copy would make each training step wait for the GPU.
+            starts = torch.tensor(windows.starts).to(mel.device, non_blocking=True)
         indices = starts[:, None] * spectra_per_frame + span(windows.length * spectra_per_frame)
         stretches = mel.mT[:, indices].flatten(0, 1).mT  # (batch * windows, bands, spectra)
         earlier = encoded(stretches, windows.length, windows.step).unflatten(0, (batch, -1))
