@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 from onnx import helper
 from support.models import write_graph_model
+from support.places import ROOT
 
 from harken.detection.engines.base import FRAME_SCORES
 from harken.detection.engines.onnx import OnnxEngine
@@ -33,7 +35,8 @@ def summing_graph(folder, reduction):
     return write_graph_model(folder, description, nodes, constants) / "model.onnx"
 
 
-def test_a_stored_graph_that_scatters_loses_no_term_on_several_threads(tmp_path):
+def test_a_stored_graph_that_scatters_loses_no_term_on_several_threads(tmp_path, monkeypatch):
+    monkeypatch.setattr("harken.detection.engines.onnx._LARGEST_TINY_GRAPH", 0)
     graph = summing_graph(tmp_path, "add")
     stored = graph.read_bytes()
     window = np.random.default_rng(0).integers(0, 9, TERMS * CLASSES).astype(np.float32)
@@ -47,3 +50,13 @@ def test_a_stored_graph_that_scatters_loses_no_term_on_several_threads(tmp_path)
 
 def test_other_scatters_are_left_alone(tmp_path):
     assert without_adding_scatters(summing_graph(tmp_path, "none")) is None
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+def test_a_tiny_float32_network_gives_the_same_bits_on_any_threads(threads):
+    alone = OnnxEngine(ROOT / "tests/stored/format-2/mat-sed/model.onnx", threads=1)
+    window = np.random.default_rng(0).normal(0, 0.1, 32_000).astype(np.float32)
+    expected = alone.run(window, [FRAME_SCORES])[FRAME_SCORES]
+    shared = alone.with_threads(threads)
+    np.testing.assert_array_equal(shared.run(window, [FRAME_SCORES])[FRAME_SCORES], expected)
+    assert shared.side_by_side()[1] == threads

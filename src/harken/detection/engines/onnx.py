@@ -21,6 +21,9 @@ from harken.parallel import usable_cores
 # In bytes. A smaller network's steps are too short to share among threads, so each thread gets a
 # window of its own. A larger one is too large to load a second time for that.
 _LARGEST_SMALL_GRAPH = 64_000_000
+# A window of a graph this small takes milliseconds, so it is never shared. Sharing can change the
+# last bit of a float32 score, as the order of a sum depends on each thread's part.
+_LARGEST_TINY_GRAPH = 8_000_000
 
 
 def open_session(graph: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
@@ -48,14 +51,16 @@ class OnnxEngine:
     def __init__(self, graph: Path, threads: int | None = None) -> None:
         if not graph.is_file():
             raise ModelError(f"{graph}: is missing")
-        self._small = graph.stat().st_size <= _LARGEST_SMALL_GRAPH
+        size = graph.stat().st_size
+        self._tiny = size <= _LARGEST_TINY_GRAPH
+        self._small = size <= _LARGEST_SMALL_GRAPH
         # A small graph is held, as the folder may have another model by the time it is needed.
         self._graph = graph.read_bytes() if self._small else graph.absolute()
         self._threads = threads or usable_cores()
         self._extra_inputs: dict[str, Integers] = {}
         try:
             self._graph = without_adding_scatters(graph) or self._graph
-            self._session = open_session(self._graph, self._threads)
+            self._session = self._open()
         except Exception as cause:  # ONNX Runtime's errors share no narrower base.
             raise ModelError(f"{graph}: is damaged, or needs a newer ONNX Runtime") from cause
 
@@ -86,7 +91,8 @@ class OnnxEngine:
             return self
         engine = self._copy()
         engine._threads = threads
-        engine._session = open_session(self._graph, threads)
+        if not self._tiny:
+            engine._session = engine._open()
         return engine
 
     def side_by_side(self) -> tuple["OnnxEngine", int]:
@@ -106,7 +112,10 @@ class OnnxEngine:
     @cached_property
     def _session(self) -> onnxruntime.InferenceSession:
         # Only an engine that was unpickled comes here.
-        return open_session(self._graph, self._threads)
+        return self._open()
+
+    def _open(self) -> onnxruntime.InferenceSession:
+        return open_session(self._graph, 1 if self._tiny else self._threads)
 
     def __getstate__(self) -> dict[str, Any]:
         sessions = ("_session", "_on_one_thread")
