@@ -2,13 +2,21 @@
 
 import re
 import shlex
+import sys
 
+import numpy as np
 import pytest
+import soundfile
 from support.places import ROOT
 
+import harken
+from harken.audio import stream
 from harken.cli import app, with_ray_address
+from harken.model.registry import named_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ONNX_TUTORIAL = ROOT / "docs" / "onnx.md"
+EVERYDAY_RATE = 16_000
 SHELL_OPERATORS = {"|", "&&", ";", ">", ">>", "<"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -62,6 +70,48 @@ def test_python_examples_run(capsys, tmp_path, monkeypatch):
     for page in PAGES:
         exec("\n".join(fenced_blocks(page, "python")), {})
     assert "rooster" in capsys.readouterr().out
+
+
+@pytest.fixture(scope="module")
+def example():
+    return np.concatenate(list(stream(harken.EXAMPLE, EVERYDAY_RATE)))
+
+
+@pytest.fixture
+def run_onnx_tutorial(tmp_path, monkeypatch):
+    """Runs the tutorial's program on these samples, and gives its scores."""
+    (program,) = fenced_blocks(ONNX_TUTORIAL, "py")
+    assert "harken" not in program
+
+    def run(model, samples):
+        recording = tmp_path / "recording.wav"
+        soundfile.write(recording, samples, EVERYDAY_RATE, "FLOAT")
+        monkeypatch.setattr(sys, "argv", ["listen.py", str(named_folder(model)), str(recording)])
+        variables = {}
+        exec(program, variables)
+        return variables["scores"]
+
+    return run
+
+
+# Under a window, exactly one, exactly two, and several that end in digital silence.
+@pytest.mark.parametrize("seconds", [1.03, 5.44, 10.48, 26.5])
+def test_the_onnx_tutorial_gives_harkens_scores(run_onnx_tutorial, example, seconds):
+    length = round(seconds * EVERYDAY_RATE)
+    samples = np.pad(example, (0, length))[:length]
+    detector = harken.load("everyday-small").using(postprocess="none")
+    expected = detector.score(samples, EVERYDAY_RATE).values
+    np.testing.assert_allclose(run_onnx_tutorial("everyday-small", samples), expected, atol=1e-5)
+
+
+def test_the_onnx_tutorial_prints_what_it_shows(run_onnx_tutorial, example, capsys):
+    run_onnx_tutorial("everyday", example)
+    row = r"(\w+): ([\d.]+) to ([\d.]+) s"
+    shown = np.array(re.findall(row, text_of(ONNX_TUTORIAL)))
+    printed = np.array(re.findall(row, capsys.readouterr().out))[: len(shown)]
+    assert printed[:, 0].tolist() == shown[:, 0].tolist()
+    # Another processor's rounding may move an end by a frame.
+    np.testing.assert_allclose(printed[:, 1:].astype(float), shown[:, 1:].astype(float), atol=0.1)
 
 
 @each_page
