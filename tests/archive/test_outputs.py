@@ -124,7 +124,7 @@ def test_a_rerun_reads_no_audio_and_a_moved_archive_is_not_redone(detect, tmp_pa
     detect("in", "-o", "out")
     (tmp_path / "in").rename(tmp_path / "moved")
     (tmp_path / "moved/a.wav").touch()
-    assert "0 done (0.00 hours), 2 already finished" in detect("moved", "-o", "out").err
+    assert "0 done (0.00 hours of audio), 2 already finished" in detect("moved", "-o", "out").err
     monkeypatch.setattr(results, "digest", lambda path: pytest.fail(f"{path} was read"))
     assert "2 already finished" in detect("moved", "-o", "out").err
 

@@ -37,7 +37,7 @@ def test_a_killed_run_ends_with_the_same_bytes(threads, archive, cli, energy_mod
     assert unbroken.status == 1
     *failures, summary = unbroken.err.splitlines()
     assert len(failures) == 3
-    assert summary.startswith("300 done (0.08 hours), 0 already finished, 3 failed")
+    assert summary.startswith("300 done (0.08 hours of audio), 3 failed")
     results = [name for name in contents(tmp_path / "unbroken") if not name.startswith(".")]
     assert len(results) == GOOD_FILES
 

@@ -71,7 +71,9 @@ class Summary:
 
     def __str__(self) -> str:
         hours = self.seconds / 3600
-        text = f"{self.done} done ({hours:.2f} hours), {self.skipped} already finished"
+        text = f"{self.done} done ({hours:.2f} hours of audio)"
+        if self.skipped:
+            text += f", {self.skipped} already finished"
         if self.failed:
             text += f", {len(self.failed)} failed: {some_of(map(str, self.failed))}"
         return text

@@ -26,8 +26,7 @@ def ensemble(
     output
         The model folder to write.
     reference
-        Labels with times, on audio that no member was trained on, to weigh members that have the
-        same classes. May be repeated. Without it, they count equally.
+        Labels with times, on audio that no member was trained on, to weigh them. May be repeated.
     audio
         The folder of each reference's recordings, if they are not beside it.
     tune

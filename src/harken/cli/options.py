@@ -13,8 +13,16 @@ from harken.settings import Options
 
 Chosen = TypeVar("Chosen", bound=Options)
 
+
+def _as_typed(default: object) -> str | None:
+    """A default as it would be typed, or None for one that the help need not show."""
+    if default is None or default is False or default == ():
+        return None
+    return " ".join(map(str, default)) if isinstance(default, tuple) else str(default)
+
+
 # Turns each field of an `Options` class into a flag.
-FLAGS = Parameter(name="*", consume_multiple=True)
+FLAGS = Parameter(name="*", consume_multiple=True, show_default=_as_typed)
 
 
 def recover_paths(paths: Sequence[str], options: Chosen, model: str) -> tuple[list[str], Chosen]:

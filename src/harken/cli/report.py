@@ -1,3 +1,4 @@
+import logging
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -6,6 +7,8 @@ from harken.api.reports import ReportOptions, run_report
 from harken.archive.destination import STANDARD_STREAM
 from harken.cli.options import FLAGS, recover_paths
 from harken.model.registry import DEFAULT_MODEL
+
+log = logging.getLogger(__name__)
 
 
 def report(
@@ -26,4 +29,7 @@ def report(
         A named model or a model folder. The default model, if left out.
     """
     inputs, options = recover_paths(paths, options or ReportOptions(), model or DEFAULT_MODEL)
-    return 1 if run_report(inputs, output, model, options).failed else 0
+    result = run_report(inputs, output, model, options)
+    if output != STANDARD_STREAM:
+        log.info("Wrote %s", output)
+    return 1 if result.failed else 0

@@ -24,8 +24,7 @@ def review(
     output
         The folder for the decisions. The same command goes on where it stopped.
     model
-        A named model or a model folder, whose events are the candidates. Without it, --events or
-        --like, the default model is used.
+        A named model or a model folder, whose events are the candidates.
     """
     inputs, options = recover_paths(paths, options or ReviewOptions(), model or DEFAULT_MODEL)
     reviewing.review(inputs, output, model=model, **options.keywords())

@@ -23,8 +23,7 @@ def tune(
     model
         A model folder, or a named model if --output is given.
     reference
-        A label file, a folder with a label file beside each recording, or a reviewed set. It must
-        not be what the model was trained on.
+        Labels for audio that the model was not trained on: a file, a folder or a review.
     output
         Write a tuned copy into this folder, and leave the model as it is.
     """

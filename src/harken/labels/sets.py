@@ -71,6 +71,11 @@ def read_set(
     paths = naming.locate_audio(labels.names, source, audio)
     if not paths:
         places = " or ".join(map(str, naming.audio_folders(source, audio)))
+        if labels.names == [naming.namesake(source.name)]:
+            raise LabelError(
+                f"{source}: found no recording named {labels.names[0]!r} in {places}; "
+                "give the label file its recording's name, and put it beside that"
+            )
         raise LabelError(
             f"{source}: none of its recordings, such as {labels.names[0]!r}, is in {places}"
         )
