@@ -90,6 +90,8 @@ class Scores:
     values: Floats  # (frames, classes)
     times: Floats  # (frames + 1,), in seconds
     classes: tuple[str, ...]
+    # (frames, 2, classes): how likely an onset and an offset are, from a network that scores them.
+    edges: Floats | None = None
 
     def __post_init__(self) -> None:
         if self.values.shape != (len(self.times) - 1, len(self.classes)):
@@ -110,8 +112,20 @@ class Scores:
     @staticmethod
     def join(pieces: Sequence["Scores"]) -> "Scores":
         """Consecutive pieces of one recording's scores, as one."""
-        values = np.concatenate([piece.values for piece in pieces])
-        return Scores(values, _joined_times(pieces), pieces[0].classes)
+        layers = np.concatenate([piece.layers for piece in pieces])
+        return Scores.of_layers(layers, _joined_times(pieces), pieces[0].classes)
+
+    @property
+    def layers(self) -> Floats:
+        """(frames, 1 or 3, classes): the values, followed by any onset and offset scores."""
+        if self.edges is None:
+            return self.values[:, None]
+        return np.concatenate([self.values[:, None], self.edges], axis=1)
+
+    @staticmethod
+    def of_layers(layers: Floats, times: Floats, classes: Sequence[str]) -> "Scores":
+        edges = layers[:, 1:] if layers.shape[1] > 1 else None
+        return Scores(layers[:, 0], times, tuple(classes), edges)
 
 
 class Embeddings(NamedTuple):
@@ -170,6 +184,11 @@ class _Marked(NamedTuple):
     stop: int
 
 
+def _follows(event: Event, onset: float, earlier: _Marked) -> bool:
+    """Whether it is another sound. Soft labels that touch are stretches of one."""
+    return earlier.offset < onset or (earlier.offset == onset and event.confidence == 1)
+
+
 def frame_targets(
     events: Iterable[Event],
     classes: Sequence[str],
@@ -182,7 +201,7 @@ def frame_targets(
     """(frames, classes), with each event's confidence in the frames that it touches.
 
     A frame lasts `frame` seconds. With `nearest`, an event's ends go to the nearest frame edges.
-    Two events of a class that do not touch are kept at least `gap` frames apart.
+    Two events of a class that do not overlap are kept at least `gap` frames apart.
     """
     targets = np.zeros((frames, len(classes)), np.float32)
     latest: dict[str, _Marked] = {}
@@ -195,7 +214,7 @@ def frame_targets(
         stop = round(offset) if nearest else math.ceil(offset)
         stop = max(stop, first + 1)
         earlier = latest.get(event.label)
-        if gap and earlier and earlier.offset < onset and first - earlier.stop < gap:
+        if gap and earlier and first - earlier.stop < gap and _follows(event, onset, earlier):
             # The gap is centred on the pause, but leaves each event at least a frame.
             gap_start = max(earlier.first + 1, round((earlier.offset + onset - gap) / 2))
             column[gap_start : earlier.stop] = 0

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 # Both systems at their smallest. MAT-SED trains on cached features, and the CRNN has exchanges.
 RECIPES = {
     "mat-sed": """
-extends = "quick"
+extends = "frozen-encoder"
 adapt = []
 cached_examples = 8
 network = { window = 2.0, overlap = 0.2, context = { kind = "absolute", width = 8, layers = 1 } }

@@ -17,7 +17,7 @@ EXAMPLE = np.array([0.02, 0.04, 0.8, 0.9, 0.6, 0.85, 0.7, 0.1, 0.05, 0.03, 0.3, 
 
 def boxed(scores, frame, cuts=(), **settings):
     blocks = np.split(scores[:, None], cuts)
-    pieces = clean(blocks, [Rule(method="boxes", **settings)], frame)
+    pieces = clean((block[:, None] for block in blocks), [Rule(method="boxes", **settings)], frame)
     return np.concatenate(list(pieces))[:, 0]
 
 

@@ -34,7 +34,7 @@ def filtered_by_hand(column, length, method):
 def test_filters_on_any_split_of_a_stream_equal_the_definition(frames, filters, cuts):
     scores = np.random.default_rng(frames).random((frames, len(filters)), np.float32)
     rules = [Rule(method=method, length=length / 100) for length, method in filters]
-    cleaned = np.concatenate(list(clean(np.split(scores, cuts), rules, 0.01)))
+    cleaned = np.concatenate(list(clean(np.split(scores[:, None], cuts), rules, 0.01)))
     for column, (length, method) in enumerate(filters):
         np.testing.assert_array_equal(
             cleaned[:, column], filtered_by_hand(scores[:, column], length, method)

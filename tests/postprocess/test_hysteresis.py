@@ -17,7 +17,7 @@ EXAMPLE = [0.1, 0.3, 0.9, 0.3, 0.1, 0.4, 0.1, 0.1, 0.1, 0.6, 0.25]
 def painted(scores, cuts=(), **settings):
     scores = np.reshape(scores, (len(scores), -1))
     rules = [Rule(method="hysteresis", **settings)] * scores.shape[1]
-    return np.concatenate(list(clean(np.split(scores, cuts), rules, 1.0)))
+    return np.concatenate(list(clean(np.split(scores[:, None], cuts), rules, 1.0)))
 
 
 def events(scores, threshold, **settings):
@@ -62,7 +62,9 @@ def test_hours_of_rain_are_one_event_and_the_stream_keeps_up(level):
             yield block
 
     given_out = []
-    for block in clean(blocks(), [Rule(method="hysteresis", gap=2, longest=20)], 1.0):
+    for block in clean(
+        (block[:, None] for block in blocks()), [Rule(method="hysteresis", gap=2, longest=20)], 1.0
+    ):
         assert read - len(given_out) <= 20 + 2 + 5
         given_out += block[:, 0].tolist()
     assert given_out == [scores[:20].max()] * len(scores)

@@ -27,6 +27,8 @@ STORED = ROOT / "tests/stored"
         ("format-1", "ensemble", "onnx"),
         ("format-2", "mat-sed", "torch"),
         ("format-2", "mat-sed", "onnx"),
+        ("format-3", "cnn", "torch"),
+        ("format-3", "cnn", "onnx"),
     ],
 )
 def test_models(folder, name, engine):

@@ -46,7 +46,7 @@ _MAT_SED = """
 network.window = 2.0
 network.frame = 0.04
 network.overlap = 0.2
-network.context = { width = 16, heads = 2, layers = 1 }
+network.context = { width = 16, heads = 2, layers = 1, channel_dropout = 0 }
 augmentation.speed = 0.02
 """
 _LEARNING_FAST = """
@@ -57,8 +57,19 @@ learning_rates = { context = 1e-2, heads = 2e-2 }
 objective.teacher_decay = 0.8
 """
 _SHRUNK = {
-    "quick": _MAT_SED + "cached_examples = 80\nstages.reconstruction.steps = 2" + _LEARNING_FAST,
-    "accurate": _MAT_SED + "cached_examples = 80" + _LEARNING_FAST,
+    "quick": """
+network = { window = 1.28, bands = 16, channels = [4, 4, 8, 16], width = 16, layers = 1 }
+beside.precision = "float32"
+beside.cached_examples = 40
+beside.network = { window = 2.0, context = { width = 16, channel_dropout = 0 } }
+"""
+    + _LEARNING_FAST.replace("[stages", "[beside.stages")
+    + _LEARNING_FAST.replace("{ context", "{ cnn = 2e-2, context"),
+    "frozen-encoder": _MAT_SED
+    + "cached_examples = 80\nstages.reconstruction.steps = 2"
+    + _LEARNING_FAST
+    + "batch = { strong = 6, weak = 2, unlabelled = 1 }",
+    "frozen-encoder-deep": _MAT_SED + "cached_examples = 80" + _LEARNING_FAST,
     "mat-sed-small": _MAT_SED
     + """
 stages.reconstruction.steps = 2
@@ -83,6 +94,6 @@ def recipes(encoder, tmp_path_factory):
         (folder / f"{base}.toml").write_text(
             f"extends = '{base}'\n"
             f"encoder = {{ weights = '{encoder}', layers = 3, taps = [1, 2] }}\n"
-            f"precision = 'float32'\ntuning.methods = ['median']\n{changes}"
+            f"precision = 'float32'\ntuning.methods = ['median', 'edges']\n{changes}"
         )
     return {base: folder / f"{base}.toml" for base in _SHRUNK}

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.audio import write_audio
+from support.audio import tone, write_audio
+from support.models import write_energy_model
 
+import harken
 from harken.events import Band, Event
 from harken.labels.sets import Recording
-from harken.model.timing import Timing
 from harken.networks.settings import EncoderSettings
 from harken.training.adapt import adapt_network, adapt_steps
 from harken.training.data.manifest import Listed
@@ -21,7 +22,7 @@ def calls(seconds, band=None, role="strong"):
 
 
 def adapted(*listed, settings=None):
-    return adapt_network(read_recipe("quick", settings), listed, WHISPER)
+    return adapt_network(read_recipe("frozen-encoder", settings), listed, WHISPER)
 
 
 @pytest.mark.parametrize(
@@ -52,16 +53,79 @@ def test_the_window_holds_a_weakly_labelled_clip(tmp_path):
     assert adapted(calls(0.03), weak).network.window == 7
 
 
-def test_a_student_hears_as_high_and_as_finely_as_its_teacher():
-    teacher = Timing(sample_rate=112_000, window=40_000, frame=160, overlap=0)
-    network = adapt_network(read_recipe("distil"), [], None, teacher).network
-    student = Timing.of(None, network)
-    assert (student.sample_rate, student.frame) == (teacher.sample_rate, teacher.frame)
-
-
 @pytest.mark.parametrize(("minutes", "factor"), [(0.1, 0.5), (60, 1), (6000, 1.5)])
 def test_steps_and_their_schedule_grow_with_the_labels(minutes, factor):
-    recipe = adapt_steps(read_recipe("quick"), minutes)
+    settings = {"stages.detection.steps": 1000, "stages.detection.decay_from": 400}
+    settings |= {"stages.detection.objective.ramp_steps": 200, "cached_examples": 2000}
+    recipe = read_recipe("frozen-encoder", settings).model_copy(update={"adapt": ("steps",)})
+    recipe = adapt_steps(recipe, minutes)
     stage = recipe.stages[-1]
     counts = (stage.steps, stage.decay_from, stage.objective.ramp_steps, recipe.cached_examples)
-    assert counts == (750 * factor, 330 * factor, 500 * factor, 1550 * factor)
+    assert counts == (1000 * factor, 400 * factor, 200 * factor, 2000 * factor)
+
+
+def test_little_audio_is_not_encoded_over_and_over():
+    recipe = adapt_steps(read_recipe("frozen-encoder"), 20, windows=120)
+    assert (recipe.cached_examples, recipe.stages[-1].steps) == (240, 192)
+
+
+def bursts(folder, rate, hertz, seconds, band=None):
+    """Twelve tones in noise, as a labelled set."""
+    samples = np.random.default_rng(0).normal(0, 0.003, round(50 * seconds * rate))
+    events = []
+    for onset in 4 * seconds * np.arange(12) + seconds:
+        sound = tone(seconds, rate, hertz) * np.hanning(round(seconds * rate))
+        samples[round(onset * rate) :][: len(sound)] += sound
+        events.append(Event("call", onset, onset + seconds, band=band))
+    path = write_audio(folder / "a.wav", samples, rate)
+    return Listed("set", "strong", [Recording("a", path, tuple(events))])
+
+
+def cnn_for(*listed, settings=None, teacher=None):
+    network = adapt_network(read_recipe("quick", settings), listed, None, teacher).network
+    network.check_encoder(None)
+    return network
+
+
+@pytest.mark.parametrize(
+    ("rate", "hertz", "seconds"),
+    [(44_100, 80, 0.12), (8000, 600, 1.0), (48_000, 13_000, 0.05), (384_000, 110_000, 0.003)],
+)
+def test_the_cnn_fits_itself_to_sounds_from_heartbeats_to_bats(rate, hertz, seconds, tmp_path):
+    network = cnn_for(bursts(tmp_path, rate, hertz, seconds))
+    low, high = network.band
+    assert low < hertz < high < 8 * hertz
+    assert rate % network.sample_rate == 0
+    assert min(seconds / 10, 0.019) < network.frame < seconds / 4
+    assert network.spectrum < seconds
+
+
+def test_stated_bounds_set_the_band(tmp_path):
+    network = cnn_for(bursts(tmp_path, 96_000, 30_000, 0.01, Band(20_000, 32_000)))
+    assert network.band == (14_000, 45_000)
+
+
+def test_sounds_that_do_not_stand_out_get_all_that_was_recorded(tmp_path):
+    listed = bursts(tmp_path, 22_050, 1000, 0.2)
+    write_audio(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.1, 220_500), 22_050)
+    assert cnn_for(listed).band == (0, 11_025)
+
+
+def test_the_user_s_band_and_frame_stay(tmp_path):
+    settings = {"network.band": [100, 3000], "network.frame": 0.04}
+    network = cnn_for(bursts(tmp_path, 48_000, 13_000, 0.05), settings=settings)
+    assert (network.band, network.frame, network.sample_rate) == ((100, 3000), 0.04, 16_000)
+
+
+def test_tags_alone_teach_no_edges(tmp_path):
+    path = write_audio(tmp_path / "a.wav", tone(3, 16_000, 900), 16_000)
+    weak = Listed("weak", "weak", [Recording("a", path, tags=frozenset({"call"}))])
+    recipe = adapt_network(read_recipe("quick"), [weak], None)
+    assert (recipe.network.edges, recipe.postprocessing.default.method) == (False, "median")
+
+
+def test_a_student_hears_what_its_teacher_does(tmp_path):
+    teacher = harken.load(write_energy_model(tmp_path / "teacher", ("call",)))
+    network = cnn_for(bursts(tmp_path, 48_000, 13_000, 0.5), teacher=teacher)
+    assert network.band == (0, teacher.description.timing.sample_rate / 2)
+    assert not network.edges

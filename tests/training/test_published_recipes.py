@@ -5,7 +5,7 @@ from support.desed import DESED, MAESTRO, write_miniature
 from support.training import recipe_for
 
 import harken
-from harken.training.finish import classes_to_tune
+from harken.training.ending.finish import classes_to_tune
 from harken.training.launch import launch
 from harken.training.record import RunRecord
 from harken.training.run import fit

@@ -32,7 +32,7 @@ def report(model):
 def trained(sets, recipes, tmp_path_factory):
     """A model from every kind of set, and the options that trained it."""
     options = {
-        "recipe": recipes["quick"],
+        "recipe": recipes["frozen-encoder"],
         "labelled": [sets / "labelled", sets / "weak.tsv"],
         "unlabelled": sets / "unlabelled",
         "validation": sets / "validation",
@@ -101,7 +101,7 @@ def test_a_user_s_file_in_the_record_s_place_stops_the_run(name, sets, recipes, 
     own.parent.mkdir(parents=True)
     own.write_text("Mine")
     with pytest.raises(OutputError, match="is not a file that harken wrote"):
-        harken.train(tmp_path, recipe=recipes["quick"], labelled=sets / "labelled")
+        harken.train(tmp_path, recipe=recipes["frozen-encoder"], labelled=sets / "labelled")
     assert own.read_text() == "Mine"
 
 
@@ -110,7 +110,7 @@ def test_a_refused_run_leaves_no_decoded_audio(recipes, cli, tmp_path):
     write_labelled(tmp_path / "set/a.wav", samples, [harken.Event("low", 500, 2050)])
     model = tmp_path / "model"
     outcome = cli(
-        "train", "--recipe", recipes["quick"], "--labelled", tmp_path / "set", "-o", model
+        "train", "--recipe", recipes["frozen-encoder"], "--labelled", tmp_path / "set", "-o", model
     )
     assert (outcome.status, "milliseconds" in outcome.err) == (1, True)
     assert not (model / "training/unfinished").exists()
@@ -129,7 +129,7 @@ def test_a_second_run_into_one_folder_is_refused(sets, recipes, tmp_path):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as first:
         first.stdout.readline()
         with pytest.raises(OutputError, match="another harken is writing there"):
-            harken.train(tmp_path, recipe=recipes["quick"], labelled=sets / "labelled")
+            harken.train(tmp_path, recipe=recipes["frozen-encoder"], labelled=sets / "labelled")
     assert not (tmp_path / "training").exists()
 
 
@@ -140,7 +140,15 @@ def test_clips_are_enough_and_the_user_s_other_files_stay(sets, recipes, cli, tm
         own.write_text("Mine")
     threads = torch.get_num_threads()
     outcome = cli(
-        *("train", "--recipe", recipes["quick"], "--clips", sets / "clips", "--output", tmp_path),
+        *(
+            "train",
+            "--recipe",
+            recipes["frozen-encoder"],
+            "--clips",
+            sets / "clips",
+            "--output",
+            tmp_path,
+        ),
         *("--precision", "float32", "--threads", threads),
     )
     assert (outcome.status, outcome.out) == (0, "")
@@ -153,7 +161,10 @@ def test_clips_are_enough_and_the_user_s_other_files_stay(sets, recipes, cli, tm
 
 def test_tags_are_enough_and_the_report_says_that_nothing_was_scored(sets, recipes, tmp_path):
     harken.train(
-        tmp_path, recipe=recipes["accurate"], labelled=sets / "weak.tsv", precision="float32"
+        tmp_path,
+        recipe=recipes["frozen-encoder-deep"],
+        labelled=sets / "weak.tsv",
+        precision="float32",
     )
     assert "no figure for how well" in report(tmp_path)
     detector = harken.load(tmp_path)
@@ -179,18 +190,13 @@ def test_a_few_marks_teach_the_unmarked_sounds_too(sets, recipes, tmp_path):
 def test_a_student_learns_some_of_a_teacher_s_classes_without_labels(sets, tmp_path):
     teacher = write_energy_model(tmp_path / "teacher", ("loud", "noisy"))
     settings = {
-        "network": {"system": "crnn", "window": 1.0, "frame": 0.04, "overlap": 0.2},
-        "network.spectrum": 0.016,
-        "network.bands": 8,
-        "network.channels": [8] * 7,
-        "network.gru_width": 8,
-        "network.gru_layers": 1,
-        "network.dropout": 0,
-        "network.dropstep": 0,
-        "augmentation": {},
+        "network.window": 1.28,
+        "network.bands": 16,
+        "network.channels": [4, 4, 8, 16],
+        "network.width": 16,
+        "network.layers": 1,
         "precision": "float32",
-        # Enough for the batch statistics to settle.
-        "stages.detection.steps": 400,
+        "stages.detection.steps": 200,
         "stages.detection.batch": {"unlabelled": 2},
         "stages.detection.objective.teacher_decay": 0.8,
     }
@@ -231,7 +237,12 @@ def test_high_short_calls_are_slowed_and_keep_their_band(encoder, tmp_path):
     }
     model = tmp_path / "model"
     harken.train(
-        model, labelled=tmp_path / "bats", encoder=encoder, settings=settings, precision="float32"
+        model,
+        recipe="frozen-encoder",
+        labelled=tmp_path / "bats",
+        encoder=encoder,
+        settings=settings,
+        precision="float32",
     )
     assert harken.load(model).description.bands == {"bat": (40_000, 50_000)}
     assert harken.evaluate(tmp_path / "bats", model=model).intersection_f1 > 0.9

@@ -97,7 +97,7 @@ CACHED_AFTER_TUNING = {
 @pytest.mark.parametrize(
     ("recipe", "settings"),
     [
-        ("quick", None),
+        ("frozen-encoder", None),
         ("mat-sed-small", None),
         ("mat-sed-small", CACHED_AFTER_TUNING),
         ("crnn-small", None),
@@ -132,15 +132,17 @@ torch.save([fitted.network.state_dict(), losses], f"rank{os.environ.get('RANK')}
 def test_a_killed_run_resumes(options, fitted, tmp_path):
     settings = {"stages.detection.steps": 30, "stages.detection.validate_every": 2}
     settings |= {"stages.reconstruction.steps": 0, "data.held_out": 0}
-    command = [sys.executable, "-c", FITTING, json.dumps([options("quick"), settings])]
-    checkpoint = RunRecord(tmp_path / "run").checkpoint
+    command = [sys.executable, "-c", FITTING, json.dumps([options("frozen-encoder"), settings])]
+    checkpoint = RunRecord(tmp_path / "run").checkpoint()
     with subprocess.Popen(command, cwd=tmp_path) as process:
         while not checkpoint.exists():
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
     assert Checkpoint(checkpoint).load().state.step < 30
-    assert_same_weights(fitted("quick", "run", settings), fitted("quick", "unbroken", settings))
+    assert_same_weights(
+        fitted("frozen-encoder", "run", settings), fitted("frozen-encoder", "unbroken", settings)
+    )
 
 
 def test_two_processes_share_the_recipe_s_batch(options, fitted, tmp_path):
@@ -180,7 +182,7 @@ def test_two_processes_share_the_recipe_s_batch(options, fitted, tmp_path):
 
 def test_a_run_inside_its_own_set_s_folder_resumes(sets, recipes, tmp_path):
     own = shutil.copytree(sets / "labelled", tmp_path / "own")
-    recipe = recipe_for(FEW_STEPS, recipe=recipes["quick"], labelled=own)
+    recipe = recipe_for(FEW_STEPS, recipe=recipes["frozen-encoder"], labelled=own)
     first = fit(launch("cpu"), recipe, RunRecord(own / "training"))
     again = fit(launch("cpu"), recipe, RunRecord(own / "training"))
     assert again.sets.fingerprint == first.sets.fingerprint
@@ -191,13 +193,13 @@ def test_a_slurm_job_s_tasks_are_not_taken_for_processes(fitted, monkeypatch):
     job = {"NTASKS": "4", "JOB_NAME": "train", "PROCID": "0", "LOCALID": "0", "NODEID": "0"}
     for name, value in job.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    assert fitted("quick", "run").trainer.fabric.world_size == 1
+    assert fitted("frozen-encoder", "run").trainer.fabric.world_size == 1
 
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_checkpoint(fitted, tmp_path):
     with pytest.raises(TrainingError, match="became NaN"):
-        fitted("quick", "run", {"stages.detection.learning_rates.context": 1e30})
-    saved = Checkpoint(RunRecord(tmp_path / "run").checkpoint).load()
+        fitted("frozen-encoder", "run", {"stages.detection.learning_rates.context": 1e30})
+    saved = Checkpoint(RunRecord(tmp_path / "run").checkpoint()).load()
     assert all(tensor.isfinite().all() for tensor in saved.objective.values())
 
 
@@ -211,8 +213,10 @@ def test_running_out_of_memory_says_what_to_set_and_the_run_goes_on(fitted, monk
 
     monkeypatch.setattr(SemiSupervised, "forward", short_of_memory)
     with pytest.raises(TrainingError, match=r"ran out of memory; set .* micro_batch to 5"):
-        fitted("quick", "run")
-    assert fitted("quick", "run", {"micro_batch": 5}).trainer.state.history[-1]["step"] == 8
+        fitted("frozen-encoder", "run")
+    assert (
+        fitted("frozen-encoder", "run", {"micro_batch": 5}).trainer.state.history[-1]["step"] == 8
+    )
 
 
 def test_runs_share_a_cache_of_features(fitted, tmp_path):
@@ -228,7 +232,7 @@ def test_runs_share_a_cache_of_features(fitted, tmp_path):
 
 
 def test_training_starts_from_a_model_with_the_same_classes(fitted, tmp_path):
-    first = fitted("quick", "first")
+    first = fitted("frozen-encoder", "first")
     save_file(first.network.state_dict(), tmp_path / "weights.safetensors")
     description = first.trainer.description
     description.write(tmp_path / "model.json")
@@ -238,12 +242,12 @@ def test_training_starts_from_a_model_with_the_same_classes(fitted, tmp_path):
         "stages.reconstruction.steps": 0,
         "stages.detection.learning_rates": {"heads": 1e-9},
     }
-    second = fitted("quick", "second", settings)
+    second = fitted("frozen-encoder", "second", settings)
     torch.testing.assert_close(second.network.state_dict(), first.network.state_dict())
 
     description.model_copy(update={"classes": ("high", "middle")}).write(tmp_path / "model.json")
     with pytest.raises(RecipeError, match="differ in 'low'"):
-        fitted("quick", "third", settings)
+        fitted("frozen-encoder", "third", settings)
 
 
 @pytest.mark.parametrize(
@@ -260,4 +264,4 @@ def test_training_starts_from_a_model_with_the_same_classes(fitted, tmp_path):
 )
 def test_a_recipe_that_does_not_suit_the_data_or_encoder_is_explained(settings, cause, fitted):
     with pytest.raises(HarkenError, match=cause):
-        fitted("quick", "run", settings)
+        fitted("frozen-encoder", "run", settings)

@@ -14,11 +14,11 @@ from harken.api.evaluation import references
 from harken.api.evaluation.options import FittingOptions
 from harken.api.models import model_folder
 from harken.audio import open_mono
-from harken.detection.ensemble import class_weights, finest, fit_weights, stacked_scores
+from harken.detection.ensemble import aligned_scores, blend, class_weights, finest, fit_weights
 from harken.detection.options import RunOptions
 from harken.detection.runner import Runner
 from harken.errors import UsageError, some_of
-from harken.events import Floats, Scores, frame_targets
+from harken.events import Scores, frame_targets
 from harken.files import Location, Locations, as_paths
 from harken.labels.contents import NoSuchColumn
 from harken.labels.sets import Recording
@@ -52,8 +52,7 @@ class _Heard(NamedTuple):
     """What every member makes of one recording."""
 
     recording: Recording
-    values: Floats  # (frames, classes, members)
-    times: Floats  # (frames + 1,)
+    members: list[Scores]  # On the same frames.
 
 
 class _ScoredSet(NamedTuple):
@@ -148,10 +147,9 @@ def _score_set(
     heard = []
     for recording in tracked(recordings, "Detecting", len(recordings)):
         mono = open_mono(recording.path, None, options.channel, options.salvage)
-        pieces = list(stacked_scores(runners, mono, classes, weak_mask=True))
-        values = np.concatenate([values for values, _ in pieces])
-        times = np.concatenate([pieces[0][1][:1], *(times[1:] for _, times in pieces)])
-        heard.append(_Heard(recording, values, times))
+        pieces = aligned_scores(runners, mono, classes, weak_mask=True)
+        members = [Scores.join(own) for own in zip(*pieces, strict=True)]
+        heard.append(_Heard(recording, members))
     return _ScoredSet(classes, heard)
 
 
@@ -166,10 +164,11 @@ def _weights(
     targets = []
     for classes, recordings in sets:
         common = [all(label in members[index].classes for index in rivals) for label in classes]
-        for recording, values, times in recordings:
+        for recording, scores in recordings:
+            values = np.stack([scores[index].values for index in rivals], axis=-1)
             (events,) = references.events_of([recording], classes).values()
-            used = known_frames(events, recording.checked, classes, times) & common
-            inputs.append(values[used][:, rivals])
+            used = known_frames(events, recording.checked, classes, scores[0].times) & common
+            inputs.append(values[used])
             targets.append(frame_targets(events, classes, len(values), frame)[used])
     if any(len(each) for each in targets):
         fitted = fit_weights(np.concatenate(inputs), np.concatenate(targets))
@@ -199,10 +198,7 @@ def _tuned_rules(
     options: FittingOptions,
 ) -> dict[str, Rule]:
     by_class = class_weights(members, weights, scored.classes)
-    blended = {
-        recording.name: Scores((values * by_class).sum(axis=-1), times, tuple(scored.classes))
-        for recording, values, times in scored.recordings
-    }
+    blended = {recording.name: blend(scores, by_class) for recording, scores in scored.recordings}
     recordings = [heard.recording for heard in scored.recordings]
     return tuning.tune(
         references.events_of(recordings, scored.classes),

@@ -40,19 +40,16 @@ class TrainOptions(LabelOptions, AudioOptions):
     """Sets that are given here take the place of the recipe's."""
 
     labelled: Paths = ()
-    """A folder with a label file beside each recording, a table X.tsv with its audio in X/, or a
-    reviewed set. May be repeated."""
+    """Audio with label files, a table X.tsv with audio in X/, or a reviewed set. Repeatable."""
 
     unlabelled: Paths = ()
-    """A folder of recordings without labels. May be repeated."""
+    """A folder of recordings without labels. Repeatable."""
 
     clips: Paths = ()
-    """A folder of isolated sounds, with a subfolder for each class, to mix into scenes. May be
-    repeated."""
+    """Isolated sounds, with a subfolder for each class, to mix into scenes. Repeatable."""
 
     validation: Paths = ()
-    """A strongly labelled set to validate and tune on. If left out, some of the training audio is
-    held out."""
+    """A set with times to validate and tune on. If left out, some training audio is held out."""
 
     teacher: NameOrPath | None = None
     """A named model or a model folder, whose scores on the training audio a small model learns."""
@@ -67,8 +64,7 @@ class TrainOptions(LabelOptions, AudioOptions):
     """The folder that the recipe's own paths start from, such as DESED's."""
 
     encoder: NameOrPath | None = None
-    """whisper-tiny, whisper-base, whisper-small, passt, audioset, audioset-small, none or a path,
-    in place of the recipe's."""
+    """whisper-tiny, -base or -small, passt, audioset, audioset-small, none, or a path."""
 
     seed: NonNegativeInt | None = None
     """The seed of everything random."""

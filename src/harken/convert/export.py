@@ -13,8 +13,9 @@ from torch import Tensor, nn
 
 from harken.convert.graphs import tidy, write_folded
 from harken.convert.loops import close_loops
-from harken.convert.recurrence import GruAsOperator
+from harken.convert.recurrence import RecurrenceAsOperator
 from harken.detection.engines.base import LOCAL_STARTS, OUTPUTS, WAVEFORM
+from harken.detection.engines.torch import output_names
 from harken.networks.mat_sed import MatSed
 
 # The first with an Attention operator.
@@ -32,7 +33,8 @@ def export_graph(network: nn.Module, window: int, path: Path) -> None:
         if settings.fusion and settings.fast_starts(network.encoder.settings):
             starts = settings.fusion.windows(settings.frames, settings.frame).starts
             optional[LOCAL_STARTS] = torch.tensor(starts)
-    export_module(network, {WAVEFORM: torch.zeros(1, window)}, OUTPUTS, path, optional)
+    outputs = output_names(network)
+    export_module(network, {WAVEFORM: torch.zeros(1, window)}, outputs, path, optional)
 
 
 def export_module(
@@ -75,7 +77,7 @@ class _Traced(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         # In here, so that it sees each call before the exporter does.
-        with GruAsOperator():
+        with RecurrenceAsOperator():
             return self.network(*inputs)
 
 

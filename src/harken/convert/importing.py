@@ -173,9 +173,7 @@ def _write_detector(
         with needs_train_extra("Importing this checkpoint"):
             from harken.convert.writing import write_model
         network = load_network(description, detector.weights, checkpoint)
-        write_model(
-            output, network, description, precision, check, EXAMPLE, None, options.overwrite
-        )
+        write_model(output, network, description, precision, check, EXAMPLE, options.overwrite)
         return
 
     check_weights(detector.weights, weightless.weight_shapes(graph), checkpoint)

@@ -74,6 +74,11 @@ class Pretrained:
             load_strictly(network.context, self.context_weights, self.source)
 
 
+def is_named(source: str) -> bool:
+    """Whether these weights are downloaded, and are not a file of the user's."""
+    return source.removeprefix("openai/") in NAMES
+
+
 def find_pretrained(source: str) -> Pretrained:
     """One of `NAMES`, a published checkpoint, a Hugging Face folder, or a folder of our own."""
     path = _locate(source)

@@ -1,7 +1,7 @@
 """Writing a torch network as a model folder, and an encoder as a folder to train from."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,26 +33,37 @@ def write_model(
     precision: Precision,
     check: QuantisationCheck,
     probe: Samples | Path,
-    finish: Callable[[Detector], Description] | None = None,
     overwrite: bool = False,
 ) -> Description:
     """Export a network and store it, in int8 as far as `check` allows.
 
-    `probe` is typical audio, as a file or at the model's rate. `finish` is given the model as users
-    will run it, and returns the description to store.
+    `probe` is typical audio, as a file or at the model's rate.
     """
-    threads = torch.get_num_threads()
     with writing_model(folder, overwrite) as draft:
-        write_weights(draft / WEIGHTS_FILE, network.cpu().state_dict())
-        log.info("Exporting to ONNX")
-        graph = draft / GRAPH_FILE
-        export_graph(network, description.timing.window, graph)
-        description = quantise_checked(graph, description, precision, check, probe, threads)
-        if finish:
-            description = finish(Detector.of(OnnxEngine(graph, threads), description))
+        detector = write_network(draft, network, description, precision, check, probe)
+        description = detector.description
         description.write(draft / DESCRIPTION_FILE)
     log.info("Wrote %s", folder)
     return description
+
+
+def write_network(
+    folder: Path,
+    network: nn.Module,
+    description: Description,
+    precision: Precision,
+    check: QuantisationCheck,
+    probe: Samples | Path,
+) -> Detector:
+    """Write the weights and the graph into a draft, and return the model as users will run it."""
+    threads = torch.get_num_threads()
+    folder.mkdir(parents=True, exist_ok=True)
+    write_weights(folder / WEIGHTS_FILE, network.cpu().state_dict())
+    log.info("Exporting to ONNX")
+    graph = folder / GRAPH_FILE
+    export_graph(network, description.timing.window, graph)
+    description = quantise_checked(graph, description, precision, check, probe, threads)
+    return Detector.of(OnnxEngine(graph, threads), description)
 
 
 def write_encoder(

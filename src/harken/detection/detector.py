@@ -39,8 +39,11 @@ class Detector:
     @classmethod
     def of(cls, engine: Engine, description: Description) -> "Detector":
         """One network, under its own rules."""
-        runner = NetworkRunner(engine, description)
-        return cls(runner, description.postprocessing, description.classes)
+        return cls.of_runner(NetworkRunner(engine, description))
+
+    @classmethod
+    def of_runner(cls, runner: Runner) -> "Detector":
+        return cls(runner, runner.description.postprocessing, runner.description.classes)
 
     def __repr__(self) -> str:
         return f"<Detector {self.name!r} of {some_of(self.classes)}>"
@@ -172,19 +175,21 @@ class Detector:
 
     def score_stream(self, mono: Mono) -> Iterator[Scores]:
         """The same scores as `score`, in consecutive pieces, as they become known."""
+        pieces = self.runner.scores(mono, self.classes, self.postprocessing.weak_mask)
+        rules = [self.postprocessing.rule(label) for label in self.classes]
+        if all(rule.method == "none" for rule in rules):
+            yield from pieces  # With any onset and offset scores, which tuning needs.
+            return
         timing = self.runner.description.timing
         seconds_scored = 0.0
         frames_done = 0
-
-        pieces = self.runner.scores(mono, self.classes, self.postprocessing.weak_mask)
 
         def raw_blocks() -> Iterator[Floats]:
             nonlocal seconds_scored
             for piece in pieces if mono.live else _gathered(pieces):
                 seconds_scored = float(piece.times[-1])
-                yield piece.values
+                yield piece.layers
 
-        rules = [self.postprocessing.rule(label) for label in self.classes]
         for values in clean(raw_blocks(), rules, timing.frame_seconds):
             frames = np.arange(frames_done, frames_done + len(values) + 1)
             frames_done += len(values)

@@ -1,8 +1,8 @@
 """Ensembles: bringing members' scores onto one grid, blending them, and learning the weights."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class EnsembleRunner:
     def fingerprint(self) -> str:
         return repr([self.description.members, *(member.fingerprint for member in self.members)])
 
+    @property
+    def has_edges(self) -> bool:
+        return any(member.has_edges for member in self.members)
+
     def scores(self, mono: Mono, classes: Sequence[str], weak_mask: bool) -> Iterator[Scores]:
         """With `weak_mask`, each member applies its own mask, if it has one."""
         descriptions = [member.description for member in self.members]
@@ -38,9 +42,13 @@ class EnsembleRunner:
         is_used = [bool(member_weights.any()) for member_weights in weights.T]
         is_used[finest(descriptions)] = True
         members = list(itertools.compress(self.members, is_used))
-        for values, times in stacked_scores(members, mono, classes, weak_mask):
-            blended = np.einsum("fcm,cm->fc", values, weights[:, is_used])
-            yield Scores(blended, times, tuple(classes))
+        has_edges = self.has_edges
+        for pieces in aligned_scores(members, mono, classes, weak_mask):
+            blended = blend(pieces, weights[:, is_used])
+            if has_edges and blended.edges is None:  # Only members that were left out have them.
+                edges = np.zeros((len(blended.values), 2, len(classes)), np.float32)
+                blended = replace(blended, edges=edges)
+            yield blended
 
     def embeddings(self, mono: Mono) -> Iterator[Embeddings]:
         raise ModelError("an ensemble has no embeddings; load one of the models in its members/")
@@ -63,26 +71,55 @@ def class_weights(
     return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def stacked_scores(
-    members: Sequence[Runner], mono: Mono, classes: Sequence[str], weak_mask: bool
-) -> Iterator[tuple[Floats, Floats]]:
-    """(frames, classes, members) scores and their edges, on the frames of the finest member.
+def blend(members: Sequence[Scores], weights: Floats) -> Scores:
+    """The mean of the members' scores on the same frames, by (classes, members) weights."""
+    values = np.sum([each.values * weights[:, index] for index, each in enumerate(members)], axis=0)
+    # Onsets and offsets come from those members that score them.
+    edge_weights = weights * np.array([each.edges is not None for each in members])
+    edge_weights /= edge_weights.sum(axis=1, keepdims=True).clip(min=_EPSILON)
+    edges = [
+        each.edges * edge_weights[:, index]
+        for index, each in enumerate(members)
+        if each.edges is not None
+    ]
+    first = members[0]
+    return Scores(values, first.times, first.classes, np.sum(edges, axis=0) if edges else None)
 
-    Each other member gives the score of its own frame that holds the middle of such a frame.
-    """
+
+def blend_recordings(
+    members: Sequence[Mapping[str, Scores]], weights: Sequence[float]
+) -> dict[str, Scores]:
+    """What an ensemble gives for whole recordings, from its members' scores of the same classes."""
+    blended = {}
+    for name, first in members[0].items():
+        own = [scores[name] for scores in members]
+        leader = int(np.argmax([len(each.values) for each in own]))
+        (aligned,) = _align([iter([each]) for each in own], leader)
+        by_class = np.tile(np.array(weights, np.float32), (len(first.classes), 1))
+        blended[name] = blend(aligned, by_class)
+    return blended
+
+
+def aligned_scores(
+    members: Sequence[Runner], mono: Mono, classes: Sequence[str], weak_mask: bool
+) -> Iterator[list[Scores]]:
+    """Piece by piece, each member's scores on the frames of the finest member."""
     leader = finest(member.description for member in members)
     streams = [
         _scores_for_all(member, copy, classes, weak_mask)
         for member, copy in zip(members, mono.copies(len(members)), strict=True)
     ]
+    return _align(streams, leader)
+
+
+def _align(streams: Sequence[Iterator[Scores]], leader: int) -> Iterator[list[Scores]]:
+    """Each other stream gives the score of its own frame that holds a leader's frame's middle."""
     followers = [_Follower(stream) for stream in streams]
     for piece in streams[leader]:
-        middles = (piece.times[:-1] + piece.times[1:]) / 2
-        layers = [
-            piece.values if index == leader else follower.at(middles)
+        yield [
+            piece if index == leader else follower.on(piece.times)
             for index, follower in enumerate(followers)
         ]
-        yield np.stack(layers, axis=-1), piece.times
 
 
 def _scores_for_all(
@@ -94,9 +131,10 @@ def _scores_for_all(
     own_classes = [classes[column] for column in columns]
     masked = weak_mask and description.postprocessing.weak_mask
     for piece in member.scores(mono, own_classes, masked):
-        values = np.zeros((len(piece.values), len(classes)), np.float32)
-        values[:, columns] = piece.values
-        yield Scores(values, piece.times, tuple(classes))
+        own = piece.layers
+        layers = np.zeros((*own.shape[:2], len(classes)), np.float32)
+        layers[:, :, columns] = own
+        yield Scores.of_layers(layers, piece.times, classes)
 
 
 def finest(members: Iterable[Description]) -> int:
@@ -111,18 +149,21 @@ class _Follower:
         self._stream = stream
         self._held: Scores | None = None
 
-    def at(self, times: Floats) -> Floats:
+    def on(self, times: Floats) -> Scores:
+        """The scores of the frames between these times."""
+        middles = (times[:-1] + times[1:]) / 2
         scores = self._held or next(self._stream)
-        while scores.times[-1] <= times[-1]:
+        while scores.times[-1] <= middles[-1]:
             more = next(self._stream, None)
             if more is None:
                 break
             scores = Scores.join([scores, more])
-        frames = np.searchsorted(scores.times, times, side="right") - 1
+        frames = np.searchsorted(scores.times, middles, side="right") - 1
         frames = frames.clip(0, len(scores.values) - 1)
         last = frames[-1]
-        self._held = Scores(scores.values[last:], scores.times[last:], scores.classes)
-        return scores.values[frames]
+        layers = scores.layers
+        self._held = Scores.of_layers(layers[last:], scores.times[last:], scores.classes)
+        return Scores.of_layers(layers[frames], times, scores.classes)
 
 
 def fit_weights(scores: Floats, targets: Floats) -> Floats:

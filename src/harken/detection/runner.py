@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from harken.audio import Mono, Samples
-from harken.detection.engines.base import CLIP_SCORES, EMBEDDINGS, FRAME_SCORES, Engine
+from harken.detection.engines.base import CLIP_SCORES, EDGE_SCORES, EMBEDDINGS, FRAME_SCORES, Engine
 from harken.detection.windows import Window, cut_windows, stitch
 from harken.errors import AudioError, ModelError, UsageError
 from harken.events import Embeddings, Floats, Scores
@@ -33,6 +33,10 @@ class Runner(Protocol):
     def fingerprint(self) -> str:
         """Changes whenever a score could."""
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether its scores come with those of onsets and offsets."""
+
     def scores(self, mono: Mono, classes: Sequence[str], weak_mask: bool) -> Iterator[Scores]:
         """With `weak_mask`, frame scores are multiplied by their window's clip score."""
 
@@ -54,14 +58,21 @@ class NetworkRunner:
         settings = self.description.model_dump_json(exclude={"provenance"})
         return f"{self.engine.fingerprint} {settings}"
 
+    @property
+    def has_edges(self) -> bool:
+        return EDGE_SCORES in self.engine.outputs
+
     def scores(self, mono: Mono, classes: Sequence[str], weak_mask: bool) -> Iterator[Scores]:
-        columns = [self.description.classes.index(label) for label in classes]
+        columns = np.array([self.description.classes.index(label) for label in classes], np.intp)
+        has_edges = self.has_edges
 
         def score(engine: Engine, window: Samples) -> Floats:
-            return self._score_window(engine, window, weak_mask, mono.name)[:, columns]
+            layers = self._score_window(engine, window, has_edges, weak_mask, mono.name)
+            return layers.take(columns, axis=2).reshape(len(layers), -1)
 
         for values, times in self._stream(mono, score):
-            yield Scores(values, times, tuple(classes))
+            layers = values.reshape(len(values), 3 if has_edges else 1, len(columns))
+            yield Scores.of_layers(layers, times, classes)
 
     def embeddings(self, mono: Mono) -> Iterator[Embeddings]:
         if EMBEDDINGS not in self.engine.outputs:
@@ -124,13 +135,19 @@ class NetworkRunner:
         else:
             yield from in_order(run_on_engine, rest, threads, ahead=2 * threads)
 
-    def _score_window(self, engine: Engine, window: Samples, weak_mask: bool, name: str) -> Floats:
-        shape = (self.description.timing.frames, len(self.description.classes))
+    def _score_window(
+        self, engine: Engine, window: Samples, has_edges: bool, weak_mask: bool, name: str
+    ) -> Floats:
+        """One window's scores, as `Scores.layers`."""
+        frames = self.description.timing.frames
+        classes = len(self.description.classes)
         if not (window[0] or window.any()):  # The first sample mostly spares the search.
             # Digital silence holds no sound, whatever a network makes of it.
-            return np.zeros(shape, np.float32)
-        outputs = engine.run(window, [FRAME_SCORES, CLIP_SCORES])
+            return np.zeros((frames, 3 if has_edges else 1, classes), np.float32)
+        wanted = [FRAME_SCORES, CLIP_SCORES]
+        outputs = engine.run(window, [*wanted, EDGE_SCORES] if has_edges else wanted)
         scores = outputs[FRAME_SCORES]
+        shape = (frames, classes)
         if scores.shape != shape:
             raise ModelError(
                 f"the network gives scores of shape {scores.shape}, and model.json says {shape}"
@@ -140,7 +157,11 @@ class NetworkRunner:
             raise AudioError(
                 f"{name}: the network gave NaN scores, on samples as large as {peak:.3g}"
             )
-        return scores * outputs[CLIP_SCORES] if weak_mask else scores
+        if weak_mask:
+            scores = scores * outputs[CLIP_SCORES]
+        if has_edges:
+            return np.concatenate([scores[:, None], outputs[EDGE_SCORES]], axis=1)
+        return scores[:, None]
 
 
 def with_overlap(description: Description, seconds: float) -> Description:

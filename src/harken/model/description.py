@@ -20,7 +20,7 @@ from harken.settings import Fraction, Settings, explain
 if TYPE_CHECKING:
     from harken.postprocess.tuning import Tuning
 
-FORMAT = 2
+FORMAT = 3
 
 # What a user may ask for when a model is written. `auto` is int8 as far as the scores allow.
 Precision = Literal["auto", "int8", "float32"]

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
-from harken.networks.settings import EncoderSettings, NetworkSettings, sample_rate
+from harken.networks.settings import EncoderSettings, NetworkSettings
 from harken.settings import Settings
 
 
@@ -32,7 +32,7 @@ class Timing(Settings):
 
     @classmethod
     def of(cls, encoder: EncoderSettings | None, network: NetworkSettings) -> Self:
-        rate = sample_rate(encoder)
+        rate = network.heard_rate(encoder)
         window, frame, overlap = (
             round(rate * time) for time in (network.window, network.frame, network.overlap)
         )

@@ -3,20 +3,25 @@
 from torch import nn
 
 from harken.networks.audioset import BeatsStrong, FrameMn
+from harken.networks.cnn import Cnn
 from harken.networks.crnn import Crnn
 from harken.networks.mat_sed import MatSed
 from harken.networks.settings import (
     AnySettings,
+    CnnSettings,
     CrnnSettings,
     EncoderSettings,
     FrameMnSettings,
     MatSedSettings,
+    TrainableSettings,
 )
 
 
 def build_trainable(
-    encoder: EncoderSettings | None, settings: MatSedSettings | CrnnSettings, num_classes: int
-) -> MatSed | Crnn:
+    encoder: EncoderSettings | None, settings: TrainableSettings, num_classes: int
+) -> MatSed | Crnn | Cnn:
+    if isinstance(settings, CnnSettings):
+        return Cnn(settings, num_classes)
     if isinstance(settings, CrnnSettings):
         return Crnn(encoder, settings, num_classes)
     assert encoder is not None
@@ -26,7 +31,7 @@ def build_trainable(
 def build_network(
     encoder: EncoderSettings | None, settings: AnySettings, num_classes: int
 ) -> nn.Module:
-    if isinstance(settings, MatSedSettings | CrnnSettings):
+    if isinstance(settings, MatSedSettings | CrnnSettings | CnnSettings):
         return build_trainable(encoder, settings, num_classes)
     if isinstance(settings, FrameMnSettings):
         return FrameMn(settings, num_classes)

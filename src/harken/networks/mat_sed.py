@@ -8,7 +8,7 @@ from harken.networks.backbone import Backbone
 from harken.networks.encoders import build_encoder
 from harken.networks.layers.context import build_context
 from harken.networks.layers.features import FrequencyPool
-from harken.networks.layers.heads import TaggingHead, linear_softmax
+from harken.networks.layers.heads import EdgeHead, TaggingHead, linear_softmax
 from harken.networks.settings import EncoderSettings, Fusion, MatSedSettings
 from harken.networks.trainable import (
     PLAIN,
@@ -27,6 +27,7 @@ class MatSedHead(Trainable):
     pool: FrequencyPool
     context: nn.Module
     detection_head: nn.Linear
+    edge_head: EdgeHead | None
     tagging_head: TaggingHead
 
     @abstractmethod
@@ -48,20 +49,22 @@ class MatSedHead(Trainable):
     ) -> Outputs:
         options = ForwardOptions(fusion, local_starts=local_starts)
         features = self.features(self.prepare_audio(waveform), options)
-        frames, clip = self.detect(features, self.settings.temperature)
-        return named_outputs(frames, clip, features)
+        prediction = self.detect(features, self.settings.temperature)
+        return named_outputs(prediction.frames, prediction.clip, features, prediction.edges)
 
-    def detect(self, features: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
-        """Frame scores and clip scores."""
-        logits = self.detection_head(self.context(features)).float()
-        frames = (logits / temperature).sigmoid()
-        return frames, linear_softmax(frames)
+    def detect(self, features: Tensor, temperature: float) -> Prediction:
+        """All but the tagging head's scores."""
+        context = self.context(features)
+        frames = (self.detection_head(context).float() / temperature).sigmoid()
+        edges = self.edge_head(context) if self.edge_head else None
+        return Prediction(frames, linear_softmax(frames), edges=edges)
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
+        heads = filter(None, [self.detection_head, self.tagging_head, self.edge_head])
         return {
             "pool": list(self.pool.parameters()),
             "context": list(self.context.parameters()),
-            "heads": [*self.detection_head.parameters(), *self.tagging_head.parameters()],
+            "heads": [parameter for head in heads for parameter in head.parameters()],
         }
 
 
@@ -79,6 +82,9 @@ class MatSed(MatSedHead):
         self.context = build_context(settings.context, self.pool.width, settings.frames)
         self.detection_head = nn.Linear(settings.context.output_width, num_classes)
         self.tagging_head = TaggingHead(width, encoder.heads, num_classes, settings.tagging)
+        self.edge_head = None
+        if settings.edges:
+            self.edge_head = EdgeHead(settings.context.output_width, num_classes)
 
     @property
     def backbone(self) -> Backbone:
@@ -92,8 +98,8 @@ class MatSed(MatSedHead):
         layers = list(self.encoder(mel))
         features = self._fused(layers, mel, options)
         tokens = self.encoder.grid(self.encoder.norm(layers[-1])).flatten(1, 2)
-        frames, clip = self.detect(features, options.temperature)
-        return Prediction(frames, clip, self.tagging_head(tokens))
+        prediction = self.detect(features, options.temperature)
+        return prediction._replace(tags=self.tagging_head(tokens))
 
     def features(self, mel: Tensor, options: ForwardOptions = PLAIN) -> Tensor:
         mel = options.distort(mel, self.encoder.front_end)

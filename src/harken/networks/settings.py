@@ -77,8 +77,8 @@ class EncoderSettings(Settings):
 
 
 class ContextSettings(Settings):
-    kind: Literal["relative", "absolute", "conformer", "gru"] = "relative"
-    """A Transformer with `relative` or `absolute` positions, a `conformer` or a `gru`."""
+    kind: Literal["relative", "absolute", "conformer", "gru", "lstm"] = "relative"
+    """A Transformer with `relative` or `absolute` positions, or a `conformer`, `gru` or `lstm`."""
     width: PositiveInt = 768
     """The channels of a frame."""
     heads: PositiveInt = 12
@@ -162,6 +162,10 @@ class NetworkSettings(Settings):
         # Without the margin, 0.3 / 0.1 would round down to 2.
         return math.floor(self.window / self.frame + 1e-9)
 
+    def heard_rate(self, encoder: EncoderSettings | None) -> int:
+        """The sample rate that the network takes, before any time expansion."""
+        return sample_rate(encoder)
+
     def check_encoder(self, encoder: EncoderSettings | None) -> None:
         """Raise `ValueError` if the encoder cannot serve this network."""
         if encoder is None:
@@ -204,6 +208,8 @@ class MatSedSettings(NetworkSettings):
     """The most dB by which a window is turned up towards a peak of 1. With 0 it is left alone."""
     remove_offset: bool = False
     """Whether a window's constant (DC) offset is removed, before any gain."""
+    edges: bool = False
+    """Whether onsets and offsets are scored too, which keeps sounds that touch apart."""
 
     @property
     def spectra_per_frame(self) -> int:
@@ -288,6 +294,48 @@ class CrnnSettings(NetworkSettings):
         return self
 
 
+class CnnSettings(NetworkSettings):
+    system: Literal["cnn"] = "cnn"
+    """Convolutions and an LSTM on the sounds' own band, without an encoder."""
+    sample_rate: int = Field(default=16_000, ge=1000, le=1_000_000)
+    """The rate that recordings are brought to, in hertz."""
+    band: tuple[NonNegativeFloat, PositiveFloat] = (0.0, 8000.0)
+    """The lowest and the highest frequency that the network hears, in hertz."""
+    bands: int = Field(default=64, ge=16, le=256, multiple_of=16)
+    """The number of filters that the band is divided into."""
+    spectrum: float = Field(default=0.032, ge=0.0001, le=1)
+    """The seconds of audio in one spectrum."""
+    frame: float = Field(default=0.02, ge=0.0001, le=1)
+    """The seconds that one score stands for. Two frames make a step of the LSTM."""
+    spectra_per_frame: Literal[1, 2] = 1
+    """The number of spectra in a frame."""
+    window: float = Field(default=10.24, ge=0.01, le=120)
+    """The seconds of audio that the network takes at once."""
+    channels: tuple[PositiveInt, ...] = Field(default=(16, 32, 48, 64), min_length=4, max_length=12)
+    """The output channels of each convolution. The first four halve the bands."""
+    width: int = Field(default=128, gt=0, multiple_of=2)
+    """The channels of a step."""
+    layers: PositiveInt = 2
+    """The number of LSTM layers."""
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    """The share of channels that training drops from all of a window's steps at once."""
+    edges: bool = True
+    """Whether onsets and offsets are scored too, which keeps sounds that touch apart."""
+
+    def heard_rate(self, encoder: EncoderSettings | None) -> int:
+        return self.sample_rate
+
+    def check_encoder(self, encoder: EncoderSettings | None) -> None:
+        low, high = self.band
+        if not low < high <= self.sample_rate / 2:
+            raise ValueError("the band must go from low to high, and end by half the sample rate")
+        hop = self.frame * self.sample_rate / self.spectra_per_frame
+        if not math.isclose(hop, round(hop)):
+            raise ValueError(f"a frame does not divide into whole samples at {self.sample_rate} Hz")
+        if self.spectrum > self.window:
+            raise ValueError("the spectrum must not be longer than the window")
+
+
 class BeatsStrongSettings(NetworkSettings):
     system: Literal["beats-strong"] = "beats-strong"
     """BEATs and one linear layer, as imported."""
@@ -319,9 +367,11 @@ class FrameMnSettings(NetworkSettings):
         return ((self.stem,), *self.blocks, (self.width,))
 
 
-TrainableSettings = Annotated[MatSedSettings | CrnnSettings, Field(discriminator="system")]
+TrainableSettings = Annotated[
+    MatSedSettings | CrnnSettings | CnnSettings, Field(discriminator="system")
+]
 AnySettings = Annotated[
-    MatSedSettings | CrnnSettings | BeatsStrongSettings | FrameMnSettings,
+    MatSedSettings | CrnnSettings | CnnSettings | BeatsStrongSettings | FrameMnSettings,
     Field(discriminator="system"),
 ]
 

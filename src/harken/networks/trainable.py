@@ -13,9 +13,12 @@ from harken.networks.settings import Fusion, NetworkSettings
 Outputs = dict[str, Tensor]
 
 
-def named_outputs(frame_scores: Tensor, clip_scores: Tensor, embeddings: Tensor) -> Outputs:
-    """They are (batch, frames, classes), (batch, classes) and (batch, frames, width)."""
-    return {"frame_scores": frame_scores, "clip_scores": clip_scores, "embeddings": embeddings}
+def named_outputs(
+    frame_scores: Tensor, clip_scores: Tensor, embeddings: Tensor, edge_scores: Tensor | None = None
+) -> Outputs:
+    """The embeddings are (batch, frames, width), and the scores are as in `Prediction`."""
+    outputs = {"frame_scores": frame_scores, "clip_scores": clip_scores, "embeddings": embeddings}
+    return outputs if edge_scores is None else outputs | {"edge_scores": edge_scores}
 
 
 class Prediction(NamedTuple):
@@ -24,6 +27,7 @@ class Prediction(NamedTuple):
     frames: Tensor  # (batch, frames, classes)
     clip: Tensor  # (batch, classes), pooled from the frames
     tags: Tensor | None = None  # (batch, classes), from a tagging head
+    edges: Tensor | None = None  # (batch, frames, 2, classes), for onsets and offsets
 
 
 class ForwardOptions(NamedTuple):

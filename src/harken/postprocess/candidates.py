@@ -8,6 +8,9 @@ from harken.postprocess.settings import LONGEST_FILTER, Method, Rule
 # For boxes: `merge_difference` and `merge_ratio`, from the grid of Ebbers et al. (2024).
 _MERGE_LIMITS = ((0.15, None), (0.3, None), (None, 1.5), (None, 3.0))
 _LOW_THRESHOLDS = (0.05, 0.15, 0.3, 0.5)
+# Edges are paired over this many usual events, and over at least so many frames.
+_EVENTS_IN_MARGIN = 4
+_LEAST_MARGIN = 100
 
 
 def candidates(typical: int, frame: float, methods: Collection[Method]) -> list[Rule]:
@@ -34,4 +37,6 @@ def candidates(typical: int, frame: float, methods: Collection[Method]) -> list[
         )
     for gap, low in itertools.product((0, typical // 4), _LOW_THRESHOLDS):
         rules.append(Rule(method="hysteresis", length=odd_length(4), low=low, gap=seconds(gap)))
+    margin = seconds(max(_LEAST_MARGIN, _EVENTS_IN_MARGIN * typical))
+    rules.append(Rule(method="edges", length=margin))
     return [rule for rule in rules if rule.method in methods]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from harken.errors import UsageError
 from harken.events import Floats, Integers
 from harken.metrics import psds
 from harken.metrics.changes import HITS, Changes, Flags
@@ -28,6 +29,10 @@ _FINE_THRESHOLDS = np.unique([1, *sigmoid(np.arange(-4.6, 9.2, 0.05)).round(4)])
 # A class with this many events counts its own evidence and that of all classes equally.
 _EVENTS_FOR_HALF_TRUST = 40
 _SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9
+# Paired edges suit most sounds, and among many rules another would often win by chance. So they get
+# a head start: this much for an hour of audio, and more for less, as PSDS1 is then noisier.
+_HEAD_START = 0.04
+_MOST_HEAD_START = 0.15
 # Small enough to decide only between equal merits.
 _TIE_BREAK = 1e-6
 
@@ -49,7 +54,9 @@ class _Evidence(NamedTuple):
 
     events: int
     hours: float
-    psds1: Floats  # (rules,)
+    # Each is (rules,).
+    psds1: Floats
+    head_starts: Floats
     # As event F1 counts them. Each is (rules, thresholds).
     hits: Floats
     false_alarms: Floats
@@ -63,6 +70,11 @@ class Chooser:
         self._corpus = corpus = labelled.corpus
         self._goal = goal
         self._columns = [corpus.classes.index(label) for label in labels]
+        self._methods = set(goal.methods)
+        if not any(map(labelled.has_edges, self._columns)):
+            self._methods -= {"edges"}
+            if not self._methods:
+                raise UsageError("the method `edges` needs a model that scores onsets and offsets")
         limited = goal.false_alarms_per_hour is not None
         self._thresholds = _FINE_THRESHOLDS if limited else _THRESHOLDS
         self._fold_counts = functools.cache(self._count_by_fold)
@@ -96,7 +108,7 @@ class Chooser:
         }
 
     def _rules_to_try(self, columns: Sequence[int], clips: Flags) -> dict[str, list[Rule]]:
-        methods = self._goal.methods
+        methods = self._methods
         tried = {}
         for column in columns:
             typical = self._typical(column, clips)
@@ -131,7 +143,9 @@ class Chooser:
             matches.append(by_collar[folds].sum(axis=0))
         hits, false_alarms, _ = np.moveaxis(np.array(matches), -1, 0)
         events = int(self._corpus.sounds.count_by_clip(column)[clips].sum())
-        return _Evidence(events, hours, np.array(areas), hits, false_alarms)
+        head_start = min(_HEAD_START / math.sqrt(hours), _MOST_HEAD_START)
+        head_starts = head_start * np.array([rule.method == "edges" for rule in rules])
+        return _Evidence(events, hours, np.array(areas), head_starts, hits, false_alarms)
 
     def _count_by_fold(self, column: int, rule: Rule, collar: float) -> tuple[Floats, Floats]:
         """PSDS1's counts and event F1's, each (folds, thresholds, 3)."""
@@ -167,7 +181,7 @@ def _best_overall(classes: Sequence[_Evidence]) -> list[tuple[int, int]]:
     # Smoothing over thresholds picks the middle of a plateau, and not a lucky spike.
     padded = np.pad(f1s, ((0, 0), (0, 0), (2, 2)), mode="edge")
     merits = sliding_window_view(padded, len(_SMOOTHING), axis=-1) @ _SMOOTHING
-    merits += np.array([each.psds1 for each in classes])[..., None]
+    merits += np.array([each.psds1 + each.head_starts for each in classes])[..., None]
     merits -= _TIE_BREAK * np.abs(_THRESHOLDS - 0.5)
     merits = _drawn_together(merits, classes)  # (classes, rules, thresholds)
     return [divmod(int(merit.argmax()), len(_THRESHOLDS)) for merit in merits]

@@ -1,12 +1,15 @@
 """Applying each class's rule to a stream of frames."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
 
+from harken.errors import UsageError
 from harken.events import Floats, Scores
+from harken.postprocess.edges import EdgePairing
 from harken.postprocess.filters import RankFilter
 from harken.postprocess.hysteresis import Hysteresis
 from harken.postprocess.settings import Calibration, Rule
@@ -18,12 +21,12 @@ _USUAL_MERGE_RATIO = 2.0
 def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iterator[Floats]:
     """The cleaned (frames, classes) blocks, each as soon as every class has settled it.
 
-    `frame` is a frame's length in seconds.
+    The blocks come as `Scores.layers`, and `frame` is a frame's length in seconds.
     """
     groups = []
-    for rule, columns in _shared(rules).items():
+    for rule, columns in _shared(tuple(rules)).items():
         calibrations = [rules[column].calibration for column in columns]
-        groups.append(_Group(columns, _steps(rule, calibrations, frame)))
+        groups.append(_Group(columns, _steps(rule, calibrations, frame), rule.method == "edges"))
 
     def advance(block: Floats, last: bool) -> Iterator[Floats]:
         for group in groups:
@@ -37,13 +40,13 @@ def clean(blocks: Iterable[Floats], rules: Sequence[Rule], frame: float) -> Iter
 
     for block in blocks:
         yield from advance(block, last=False)
-    yield from advance(np.empty((0, len(rules)), np.float32), last=True)
+    yield from advance(np.empty((0, 3, len(rules)), np.float32), last=True)
 
 
 def cleaned(scores: Scores, rules: Sequence[Rule]) -> Scores:
     """The same for a whole recording's scores."""
     frame = float(scores.times[1] - scores.times[0])
-    values = np.concatenate(list(clean([scores.values], rules, frame)))
+    values = np.concatenate(list(clean([scores.layers], rules, frame)))
     return Scores(values, scores.times, scores.classes)
 
 
@@ -55,13 +58,19 @@ class _Step(Protocol):
 class _Group:
     """Classes that are cleaned together, and their frames that wait for the other classes."""
 
-    def __init__(self, columns: list[int], steps: list[_Step]) -> None:
+    def __init__(self, columns: list[int], steps: list[_Step], reads_edges: bool) -> None:
         self.columns = columns
         self.settled: Floats = np.empty((0, len(columns)), np.float32)
         self._steps = steps
+        self._reads_edges = reads_edges
 
     def feed(self, block: Floats, last: bool) -> None:
-        frames = block[:, self.columns]
+        if not self._reads_edges:
+            frames = block[:, 0, self.columns]
+        elif block.shape[1] == 3:
+            frames = block[:, :, self.columns]
+        else:
+            raise UsageError("the method `edges` needs a model that scores onsets and offsets")
         for step in self._steps:
             frames = step.feed(frames, last)
         self.settled = np.concatenate([self.settled, frames])
@@ -72,7 +81,8 @@ class _Group:
         return taken
 
 
-def _shared(rules: Sequence[Rule]) -> dict[Rule, list[int]]:
+@functools.lru_cache(maxsize=16)
+def _shared(rules: tuple[Rule, ...]) -> dict[Rule, list[int]]:
     """The columns of each rule, apart from thresholds and calibrations. Each group costs time."""
     # Copying a rule is slow, and there may be thousands of columns with a few rules.
     aside = {"threshold": 0, "calibration": None}
@@ -89,6 +99,8 @@ def _steps(rule: Rule, calibrations: Sequence[Calibration | None], frame: float)
 
     if rule.method == "none":
         return []
+    if rule.method == "edges":
+        return [EdgePairing(frames(rule.length))]
     if rule.method == "boxes":
         from harken.postprocess.boxes import Boxes  # Numba takes a third of a second to load.
 

@@ -42,6 +42,7 @@ class LabelledScores:
         self.corpus = self.corpus_of(scores)
         self.clips = {name: scores[name] for name in reference}
         self._first_clip = next(iter(self.clips.values()))
+        self._layers = {name: clip.layers for name, clip in self.clips.items()}
         # In seconds. A clip of a single frame may be shorter.
         self.frame = max(float(clip.times[1] - clip.times[0]) for clip in self.clips.values())
         self.known = [self.corpus.knowledge.of(label) for label in self.corpus.classes]
@@ -49,6 +50,11 @@ class LabelledScores:
         self._frames = self.corpus.system
         self._cached_events = functools.cache(self._list_events)
         self._last_filtered = functools.lru_cache(maxsize=1)(self._cleaned)
+
+    def has_edges(self, column: int) -> bool:
+        """Whether the model scores a class's onsets and offsets. In an ensemble, it may not."""
+        own_column = self._first_clip.classes.index(self.corpus.classes[column])
+        return any(layers[:, 1:, own_column].any() for layers in self._layers.values())
 
     def corpus_of(self, scores: Mapping[str, Scores]) -> Corpus:
         """The same labels beside other scores."""
@@ -108,13 +114,13 @@ class LabelledScores:
     def _cleaned(self, column: int, rule: Rule) -> Floats:
         """One class's scores under a rule, clip after clip."""
         own_column = self._first_clip.classes.index(self.corpus.classes[column])
-        own = [clip.values[:, own_column] for clip in self.clips.values()]
+        own = [self._layers[name][:, :, own_column] for name in self.clips]
         by_length = defaultdict(list)
         for index, scores in enumerate(own):
             by_length[len(scores)].append(index)
         # Clips of one length are cleaned side by side, as if they were classes.
         for indices in by_length.values():
-            block = np.stack([own[index] for index in indices], axis=1)
+            block = np.stack([own[index] for index in indices], axis=-1)
             pieces = clean([block], [rule] * len(indices), self.frame)
             for index, scores in zip(indices, np.concatenate(list(pieces)).T, strict=True):
                 own[index] = scores

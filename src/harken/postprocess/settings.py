@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from harken.settings import Fraction, Settings
 
-Method = Literal["none", "median", "maximum", "boxes", "hysteresis"]
+Method = Literal["none", "median", "maximum", "boxes", "hysteresis", "edges"]
 METHODS: tuple[Method, ...] = get_args(Method)
 LONGEST_FILTER = 60.0
 
@@ -29,12 +29,14 @@ class Rule(Settings):
     """One class's post-processing."""
 
     method: Method = "median"
-    """A median or maximum filter, bounding boxes, two thresholds (`hysteresis`), or `none`."""
+    """A median or maximum filter, bounding boxes, two thresholds (`hysteresis`), paired onsets and
+    offsets (`edges`), or `none`."""
     length: float = Field(default=0.32, gt=0, le=LONGEST_FILTER)
-    """The filter's length in seconds. `hysteresis` starts with a median filter of this length."""
+    """The filter's length in seconds. `hysteresis` starts with a median filter of this length, and
+    `edges` judges a longer sound in parts."""
     threshold: Fraction = 0.5
-    """The score, from 0 to 1, that a frame must exceed. With `boxes` and `hysteresis`, it is the
-    confidence that a whole event must exceed."""
+    """The score, from 0 to 1, that a frame must exceed. With `boxes`, `hysteresis` and `edges`, it
+    is the confidence that a whole event must exceed."""
     merge_difference: PositiveFloat | None = None
     """For `boxes`: a gap is closed only if the score dips there by less than this."""
     merge_ratio: PositiveFloat | None = None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from harken.networks.cnn import Cnn
 from harken.networks.crnn import Crnn
 from harken.networks.encoders.base import Encoder
 from harken.networks.layers.features import standardise
@@ -23,11 +24,11 @@ _MOST_RELATIVE_GAIN = 10
 @torch.no_grad()
 def calibrate(network: Trainable, batches: Sequence[Batch]) -> None:
     """Standardise each encoder channel, and start the scores at how common events are."""
-    assert isinstance(network, MatSed | Crnn)
+    assert isinstance(network, MatSed | Crnn | Cnn)
     network.eval()
     if isinstance(network, MatSed):
         _equalise_taps(network, batches)
-    elif network.encoder and isinstance(network.encoder.norm, nn.LayerNorm):
+    elif isinstance(network, Crnn) and network.encoder:
         _equalise_last_layer(network.encoder, batches)
     network.detection_head.bias.fill_(_sounding_share(batches).logit().item())
 
@@ -40,6 +41,8 @@ def _equalise_taps(network: MatSed, batches: Sequence[Batch]) -> None:
 
 
 def _equalise_last_layer(encoder: Encoder, batches: Sequence[Batch]) -> None:
+    if not isinstance(encoder.norm, nn.LayerNorm):
+        return
     features = []
     for batch in batches:
         *_, tokens = encoder(encoder.front_end(batch.inputs))

@@ -35,6 +35,7 @@ class CachedHead(MatSedHead):
         self.pool = network.pool
         self.context = network.context
         self.detection_head = network.detection_head
+        self.edge_head = network.edge_head
         self.tagging_head = network.tagging_head
 
     def prepare(self, rows: Tensor, jitter: bool = False) -> Tensor:
@@ -59,8 +60,8 @@ class CachedHead(MatSedHead):
         norm = backbone.encoder.norm
         if isinstance(norm, nn.LayerNorm):
             summary = summary * norm.weight.detach() + norm.bias.detach()
-        frames, clip = self.detect(self.features(layers, options), options.temperature)
-        return Prediction(frames, clip, self.tagging_head(summary))
+        prediction = self.detect(self.features(layers, options), options.temperature)
+        return prediction._replace(tags=self.tagging_head(summary))
 
 
 def encoded_streams(

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +24,7 @@ _TENSORBOARD = "tensorboard/events.out.tfevents.harken"
 _RECORD_FILES = (_RECIPE, _REPORT, _HISTORY, _CURVES, _TENSORBOARD)
 
 # Under the work folder. Nothing else there is ever removed.
+_CHECKPOINTS = ("checkpoint.pt", "checkpoint-[0-9].pt", "checkpoint-[0-9][0-9].pt")
 _CACHED_FILES = ("audio/*.f32", "teacher/*.f16", "features/*/*.npy", "**/.*.part")
 
 
@@ -42,13 +42,12 @@ class RunRecord:
     def work(self) -> Path:
         return self.folder / "unfinished"
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.work / "checkpoint.pt"
+    def checkpoint(self, network: int = 0) -> Path:
+        """Each of a run's networks has its own."""
+        return self.work / (f"checkpoint-{network}.pt" if network else "checkpoint.pt")
 
-    @property
-    def tensorboard(self) -> Path:
-        return self.work / "tensorboard"
+    def tensorboard(self, network: int = 0) -> Path:
+        return self.work / "tensorboard" / (str(network) if network else "")
 
     def check(self) -> None:
         """Refuse at once what would be refused at the end of the run."""
@@ -64,13 +63,12 @@ class RunRecord:
         noted = self._claim.record() or {}
         if noted.get("identity") == identity:
             return
-        if self.checkpoint.exists() and not self.overwrite:
+        if self.checkpoint().exists() and not self.overwrite:
             raise TrainingError(
                 f"{self.work}: holds a run with other settings or data; "
                 "repeat its command to resume it, or pass `overwrite=True` to start again"
             )
-        self.checkpoint.unlink(missing_ok=True)
-        self._remove("features/*/*.npy")
+        self._remove(*_CHECKPOINTS, "features/*/*.npy")
         self._claim.write(_as_toml(recipe), {"identity": identity})
 
     def publish(self, recipe: Recipe, history: list[Entry], report: str) -> None:
@@ -79,14 +77,15 @@ class RunRecord:
         self._output(_REPORT).write(report)
         self._output(_HISTORY).write(json.dumps(history) + "\n")
         plot_history(history, self._output(_CURVES))
-        for events in self.tensorboard.glob(TENSORBOARD_FILES):
-            with self._output(_TENSORBOARD).writing() as draft:
-                shutil.copyfile(events, draft)
+        # A log is a series of records, so those of several networks can be joined.
+        logs = sorted(self.tensorboard().glob(f"**/{TENSORBOARD_FILES}"))
+        with self._output(_TENSORBOARD).writing() as draft:
+            draft.write_bytes(b"".join(log.read_bytes() for log in logs))
 
     def remove_work(self) -> None:
-        self.checkpoint.unlink(missing_ok=True)
+        self._remove(*_CHECKPOINTS)
         self._claim.remove()
-        self._remove(*_CACHED_FILES, f"tensorboard/{TENSORBOARD_FILES}")
+        self._remove(*_CACHED_FILES, f"tensorboard/**/{TENSORBOARD_FILES}")
         for folder in sorted(self.work.glob("**/"), reverse=True):
             with contextlib.suppress(OSError):  # It holds something that is not the run's.
                 folder.rmdir()

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from harken.errors import some_of
 from harken.events import Event
 from harken.labels.confidences import PRESENT_ABOVE
-from harken.metrics.reference import merge_events
+from harken.metrics.reference import separate_sounds
 from harken.model.timing import Timing
 from harken.reporting.tables import print_table
 from harken.training.data.audio_cache import Decoded
@@ -35,9 +35,7 @@ def survey(sets: Sets, timing: Timing) -> None:
 
     marked = sum(len(_present(decoded)) for decoded in training)
     if joined := marked - len(_merged_events(training)):
-        log.warning(
-            "%d events overlap or touch another of their class, and count as one with it", joined
-        )
+        log.warning("%d events overlap another of their class, and count as one with it", joined)
     tagged = sets.training.get("weak", ())
     if long := sum(decoded.length > _LONGEST_TAGGED * timing.window for decoded in tagged):
         log.warning(
@@ -110,4 +108,7 @@ def _present(decoded: Decoded) -> list[Event]:
 
 
 def _merged_events(recordings: Sequence[Decoded]) -> list[Event]:
-    return [event for decoded in recordings for event in merge_events(_present(decoded))]
+    """Labels that only touch stay two sounds."""
+    return [
+        event for decoded in recordings for event in separate_sounds(decoded.recording.events or ())
+    ]

@@ -32,6 +32,7 @@ from harken.training.recipe.stages import Stage
 from harken.training.step.accumulation import Accumulator
 from harken.training.step.loading import load_batches
 from harken.training.step.memory import explaining_memory
+from harken.training.step.optimiser import build_optimiser
 from harken.training.step.tally import Tally
 from harken.training.validation import Validation
 
@@ -216,21 +217,17 @@ class Trainer:
             self.description.timing,
             self.recipe.targets,
             self.recipe.teacher.weight,
+            with_edges=getattr(self.recipe.network, "edges", False),
         )
         return Batches(streams, shares_for(stage.batch, self.streams), encode, seed)
 
     def _optimiser(self, objective: Objective, stage: Stage) -> torch.optim.Optimizer:
         parts = objective.parts()
-        groups = [
-            {"params": parts[part], "full_rate": rate}
-            for part, rate in stage.trained.items()
-            if parts[part]
-        ]
-        if not groups:
+        if not any(parts[part] for part in stage.trained):
             raise TrainingError(
                 f"{stage.name}: this network has none of the parts that the stage trains"
             )
-        return torch.optim.AdamW(groups, weight_decay=self.recipe.weight_decay, fused=True)
+        return build_optimiser(parts, stage.trained, self.recipe)
 
     @property
     def _stage_seed(self) -> tuple[int, ...]:

@@ -22,6 +22,7 @@ def noise(seed, seconds=4):
 def test_namesakes_in_other_sets_are_all_trained_on(sets, tmp_path):
     found = prepared(
         tmp_path,
+        recipe="mat-sed-small",
         labelled=[sets / "labelled", sets / "weak.tsv"],
         unlabelled=sets / "unlabelled",
         validation=sets / "validation",
@@ -106,7 +107,9 @@ def test_a_damaged_recording_is_used_only_with_salvage(tmp_path, warnings):
 def test_a_few_marks_are_all_trained_on_and_the_rest_is_unlabelled(tmp_path):
     samples, events = scene(np.random.default_rng(0), 60)
     write_labelled(tmp_path / "set/long.wav", samples, events[:5])
-    found = prepared(tmp_path, labelled=tmp_path / "set", marked="until-last")
+    settings = {"stages.detection.batch.unlabelled": 1}
+    settings["targets.least_marks"] = 0
+    found = prepared(tmp_path, settings, labelled=tmp_path / "set", marked="until-last")
     (marked,) = found.training["strong"]
     (rest,) = found.training["unlabelled"]
     assert (len(marked.recording.events), rest.recording.events) == (5, None)
@@ -131,6 +134,17 @@ def test_marks_alone_get_a_background_that_leaves_out_the_unmarked_sounds(tmp_pa
     for event in high:
         middle = (event.onset + event.offset) / 2
         assert not [span for span in spans if span.start < middle < span.end]
+
+
+def test_sounds_just_like_a_few_marks_count_as_marks_where_nothing_was_checked(tmp_path):
+    samples, events = scene(np.random.default_rng(0), 60)
+    high = [event for event in events if event.label == "high"]
+    write_labelled(tmp_path / "set/long.wav", samples, high[:2] + high[3:6])
+    found = prepared(tmp_path, labelled=tmp_path / "set", marked="until-last")
+    guessed = found.training["strong"][0].recording.events[5:]
+    assert len(guessed) > len(high[6:]) / 2
+    for event in guessed:
+        assert any(abs(event.onset - unchecked.onset) < 0.3 for unchecked in high[6:])
 
 
 def test_a_reviewed_set_needs_no_options(tmp_path):

@@ -30,11 +30,16 @@ def test_an_event_marks_every_frame_that_it_touches():
     assert flagged(frame_targets(events, CLASSES, 100, 0.01)) == [[3, 4, 5, 6], [28, 29], [99]]
 
 
-def test_quick_repeats_keep_a_gap_and_touching_events_do_not():
+def test_quick_repeats_and_touching_events_keep_a_gap():
     repeats = [Event("a", 0.0, 0.08), Event("a", 0.081, 0.16)]
     touching = [Event("b", 0.0, 0.08), Event("b", 0.08, 0.16)]
     targets = frame_targets(repeats + touching, ("a", "b"), 16, 0.01, nearest=True, gap=2)
-    assert flagged(targets == 0) == [[7, 8], []]
+    assert flagged(targets == 0) == [[7, 8], [7, 8]]
+
+
+def test_soft_labels_that_touch_keep_no_gap():
+    segments = [Event("a", 0.0, 0.08, 0.9), Event("a", 0.08, 0.16, 0.8)]
+    assert frame_targets(segments, ("a",), 16, 0.01, gap=2).all()
 
 
 def test_soft_labels_stay_soft_and_the_highest_wins():

@@ -31,6 +31,7 @@ SECTIONS = {
     "`network.context`": (networks.ContextSettings, None),
     "`fusion`": (networks.Fusion, None),
     "CRNN": (networks.CrnnSettings, networks.NetworkSettings),
+    "CNN": (networks.CnnSettings, networks.NetworkSettings),
     "`data`": (data.Data, None),
     "A set": (data.SetSettings, None),
     "`teacher`": (TeacherSettings, None),
@@ -91,6 +92,7 @@ def tables_in(annotation):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
         parts = [field.annotation for field in annotation.model_fields.values()]
+        parts = [part for part in parts if annotation not in typing.get_args(part)]  # `beside`.
     for part in parts:
         yield from tables_in(part)
 

@@ -5,7 +5,7 @@ import tomli_w
 from support.training import recipe_for
 
 from harken.errors import RecipeError, UsageError
-from harken.training.recipe.files import RECIPES, read_recipe, to_table, without_paths
+from harken.training.recipe.files import RECIPES, from_table, read_recipe, to_table, without_paths
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
@@ -23,21 +23,45 @@ def test_a_recipe_as_notepad_saves_it(encoding, tmp_path):
 
 
 def test_fewer_steps_keep_the_shape_of_the_schedule():
-    usual = read_recipe("quick").stages[-1]
-    short = read_recipe("quick", {"stages.detection.steps": 150}).stages[-1]
-    assert (short.warm_up, short.decay_from, short.objective.ramp_steps) == (5, 66, 100)
-    assert short.rate_factor(150) == usual.rate_factor(750) == pytest.approx(math.exp(-3))
+    usual = read_recipe("frozen-encoder").stages[-1]
+    short = read_recipe("frozen-encoder", {"stages.detection.steps": usual.steps // 5}).stages[-1]
+    counts = (short.warm_up, short.decay_from, short.objective.ramp_steps)
+    assert counts == (usual.warm_up / 5, usual.decay_from / 5, usual.objective.ramp_steps / 5)
+    assert short.rate_factor(short.steps) == pytest.approx(math.exp(-3))
 
 
 def test_a_file_that_changes_steps_keeps_what_it_sets_of_the_schedule(tmp_path):
-    text = 'extends = "quick"\nstages.detection = { steps = 1500, warm_up = 7 }\n'
+    usual = read_recipe("quick").stages[-1]
+    text = f'extends = "quick"\nstages.detection = {{ steps = {2 * usual.steps}, warm_up = 7 }}\n'
     (tmp_path / "mine.toml").write_text(text)
     stage = read_recipe(tmp_path / "mine.toml").stages[-1]
-    assert (stage.warm_up, stage.decay_from) == (7, 660)
+    assert (stage.warm_up, stage.decay_from) == (7, 2 * usual.decay_from)
+
+
+def test_the_recipe_beside_shares_the_data_and_the_encoder_and_keeps_its_own_network():
+    changes = {"seed": 3, "encoder": {"weights": "whisper-tiny"}, "beside.network.window": 4}
+    recipe = read_recipe("quick", changes)
+    beside = recipe.beside
+    assert (beside.seed, beside.encoder, beside.network.window) == (3, recipe.encoder, 4)
+    assert ("window" in recipe.adapt, "window" in beside.adapt) == (True, False)
+    assert from_table(to_table(recipe), "again") == recipe
+    assert read_recipe("quick", {"encoder.weights": "none"}).beside is None
+
+
+def test_a_fault_beside_is_named_there():
+    with pytest.raises(RecipeError, match=r"\[beside\]: network.widht: unknown"):
+        read_recipe("quick", {"beside.network.widht": 4})
+
+
+@pytest.mark.parametrize("base", ["quick", "accurate"])
+def test_a_file_of_format_2_still_changes_the_network_on_the_encoder(base, tmp_path):
+    text = f'format = 2\nextends = "{base}"\nnetwork.context.kind = "conformer"\n'
+    (tmp_path / "mine.toml").write_text(text)
+    assert read_recipe(tmp_path / "mine.toml").network.context.kind == "conformer"
 
 
 def test_another_kind_of_objective_keeps_only_the_settings_that_it_has():
-    recipe = read_recipe("quick", {"stages.detection.objective.kind": "supervised"})
+    recipe = read_recipe("frozen-encoder", {"stages.detection.objective.kind": "supervised"})
     objective = recipe.stages[-1].objective
     assert (objective.kind, objective.teacher_decay) == ("supervised", 0.99)
 
@@ -45,7 +69,7 @@ def test_another_kind_of_objective_keeps_only_the_settings_that_it_has():
 def test_what_the_user_sets_is_not_chosen_from_the_data(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "quick"\nnetwork.frame = 0.02\n')
     recipe = read_recipe(tmp_path / "mine.toml", {"stages.detection.steps": 5})
-    assert recipe.adapt == ("window", "time_expansion")
+    assert recipe.adapt == ("sample_rate", "band", "spectrum", "window", "overlap")
 
 
 @pytest.mark.parametrize(
@@ -78,7 +102,7 @@ def test_a_file_that_cannot_be_read_is_explained(text, cause, tmp_path):
 )
 def test_a_setting_that_cannot_work_is_explained(key, value, cause):
     with pytest.raises(RecipeError, match=cause):
-        read_recipe("quick", {key: value})
+        read_recipe("frozen-encoder", {key: value})
 
 
 def test_sets_given_take_the_place_of_the_recipe_s_and_leave_its_other_settings():

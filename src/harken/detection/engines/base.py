@@ -14,6 +14,8 @@ FRAME_SCORES = "frame_scores"  # (frames, classes)
 CLIP_SCORES = "clip_scores"  # (classes,)
 EMBEDDINGS = "embeddings"  # (frames, width)
 OUTPUTS = (FRAME_SCORES, CLIP_SCORES, EMBEDDINGS)
+# Only of some networks: (frames, 2, classes), for onsets and for offsets.
+EDGE_SCORES = "edge_scores"
 
 
 class Engine(Protocol):

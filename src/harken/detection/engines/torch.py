@@ -10,24 +10,34 @@ import torch
 from torch import nn
 
 from harken.audio import Samples
-from harken.detection.engines.base import OUTPUTS
+from harken.detection.engines.base import EDGE_SCORES, OUTPUTS
 from harken.errors import ModelError
 from harken.events import Floats
 from harken.model.description import Description
 from harken.model.folder import WEIGHTS_FILE
 from harken.model.weights import load_network, read_weights
+from harken.networks.layers.heads import EdgeHead
+
+
+def output_names(network: nn.Module) -> tuple[str, ...]:
+    """Those of a detector's outputs, in the order that it gives them."""
+    has_edges = any(isinstance(module, EdgeHead) for module in network.modules())
+    return (*OUTPUTS, EDGE_SCORES) if has_edges else OUTPUTS
+
 
 # cuDNN's settings belong to the whole process, so threads take turns at changing them.
 _CUDNN_SETTINGS = threading.Lock()
 
 
 class TorchEngine:
-    outputs = OUTPUTS
-
     def __init__(self, network: nn.Module, local_starts: Sequence[int] | None = None) -> None:
         self._network = network.eval()
         self._device = next(network.parameters()).device
         self._local_starts = local_starts
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return output_names(self._network)
 
     @property
     def fingerprint(self) -> str:

@@ -114,11 +114,39 @@ class Gru(BidirectionalGru):
         super().__init__(settings.width, settings.width // 2, settings.layers, settings.dropout)
 
 
+class BidirectionalLstm(nn.Module):
+    """It does a GRU's job, and torch trains it several times as fast on a CPU."""
+
+    def __init__(self, width: int, layers: int = 1, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.recurrence = nn.LSTM(
+            width,
+            width // 2,
+            layers,
+            batch_first=True,
+            bidirectional=True,
+            dropout=dropout if layers > 1 else 0.0,
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        if features.is_cpu and torch.is_autocast_enabled("cpu"):
+            return self.recurrence(features.bfloat16())[0]
+        # On a GPU, autocast would use float16, whose gradients underflow.
+        with torch.autocast(features.device.type, enabled=False):
+            return self.recurrence(features.float())[0]
+
+
+class Lstm(BidirectionalLstm):
+    def __init__(self, settings: ContextSettings, frames: int) -> None:
+        super().__init__(settings.width, settings.layers, settings.dropout)
+
+
 _NETWORKS = {
     "relative": RelativeTransformer,
     "absolute": AbsoluteTransformer,
     "conformer": Conformer,
     "gru": Gru,
+    "lstm": Lstm,
 }
 
 

@@ -12,6 +12,21 @@ def linear_softmax(frame_scores: Tensor) -> Tensor:
     return ((frame_scores * frame_scores).sum(dim=1) / total).clamp(1e-7, 1.0)
 
 
+class EdgeHead(nn.Linear):
+    """Scores each class's onsets and offsets."""
+
+    # An edge is rare, and a short run should not have to learn that.
+    FIRST_LOGIT = -4.0
+
+    def __init__(self, width: int, num_classes: int) -> None:
+        super().__init__(width, 2 * num_classes)
+        nn.init.constant_(self.bias, self.FIRST_LOGIT)
+
+    def forward(self, context: Tensor) -> Tensor:
+        """Map (batch, frames, width) to (batch, frames, 2, classes)."""
+        return super().forward(context).float().sigmoid().unflatten(2, (2, -1))
+
+
 class AttentionPool(SelfAttention):
     """Pool tokens with one learned query."""
 

@@ -34,27 +34,29 @@ class StoredScores:
     file: Path
     classes: tuple[str, ...]
     frame_seconds: float
+    # As in `Scores.layers`: 3 with onset and offset scores.
+    layers: int = 1
 
     @property
     def frames(self) -> int:
-        return self.file.stat().st_size // (_SCORE_BYTES * len(self.classes))
+        return self.file.stat().st_size // (_SCORE_BYTES * self.layers * len(self.classes))
 
     def read(self, first: int, stop: int) -> Floats:
-        """(frames, classes)."""
-        width = len(self.classes)
+        """(frames, layers, classes)."""
+        width = self.layers * len(self.classes)
         offset = first * width * _SCORE_BYTES
         values = np.fromfile(self.file, np.float16, (stop - first) * width, offset=offset)
-        return values.reshape(-1, width).astype(np.float32)
+        return values.reshape(-1, self.layers, len(self.classes)).astype(np.float32)
 
     def at(self, seconds: Floats) -> Floats:
-        """(times, classes): the scores at rising times, interpolated between frames' middles."""
+        """(times, layers, classes) at rising times, interpolated between frames' middles."""
         last = self.frames - 1
         positions = (seconds / self.frame_seconds - 0.5).clip(0, last)
         before = positions.astype(np.intp)
         after = np.minimum(before + 1, last)
         first = int(before[0])
         values = self.read(first, int(after[-1]) + 1)
-        shares = (positions - before)[:, None]
+        shares = (positions - before)[:, None, None]
         return (1 - shares) * values[before - first] + shares * values[after - first]
 
 
@@ -127,6 +129,19 @@ class AudioCache:
         file = self.folder / f"{checksum[:32]}.f32"
         write_raw(file, [samples])
         return Decoded(recording, file, len(samples), checksum)
+
+    def convert(self, decoded: Decoded, rate: int) -> Decoded:
+        """A recording or a stretch that was decoded at another rate."""
+        if rate == self.rate:
+            return decoded
+        file = cache_file(self.folder, (decoded.digest, rate, self.rate), ".f32")
+        if not file.exists():
+            whole = replace(decoded, first=0, length=decoded.file.stat().st_size // _SAMPLE_BYTES)
+            write_raw(file, whole.mono(rate).at(self.rate))
+        first = round(decoded.first * self.rate / rate)
+        length = round(decoded.length * self.rate / rate)
+        length = min(length, file.stat().st_size // _SAMPLE_BYTES - first)
+        return replace(decoded, file=file, first=first, length=length)
 
     def _decode(self, path: Path) -> Decoded | None:
         options = self.options

@@ -24,6 +24,7 @@ class Targets(NamedTuple):
     tags: Tensor  # (batch, classes)
     tags_known: Tensor  # (batch, classes), as flags
     annotated: Tensor  # (batch, classes): flags the classes that each example's set is about.
+    edges: Tensor  # (batch, frames, 2 or 0, classes), known where the frames are
     streams: Tensor  # (batch,), as indices into STREAMS
 
     @property
@@ -32,10 +33,10 @@ class Targets(NamedTuple):
         return self.known.any(dim=1)
 
     def select(self, rows: slice) -> Self:
-        return self._make(field[rows] for field in self)
+        return type(self)(*(field[rows] for field in self))
 
     def to(self, device: torch.device) -> Self:
-        return self._make(send(field, device) for field in self)
+        return type(self)(*(send(field, device) for field in self))
 
     def sounding_share(self) -> float | None:
         """The share of the known frames in which a class sounds, or None if no frame is known."""
@@ -62,10 +63,9 @@ def collate(examples: Sequence[Example], streams: Sequence[Stream], encode: Targ
     """Stack examples, each of which came from the stream at its position."""
     encoded = [encode(example) for example in examples]
     fields = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*encoded, strict=True)]
-    frames, known, tags, tags_known, annotated = fields
     stream_indices = torch.tensor([STREAMS.index(stream) for stream in streams])
     inputs = torch.from_numpy(np.stack([example.inputs for example in examples])).float()
-    return Batch(inputs, Targets(frames, known, tags, tags_known, annotated, stream_indices))
+    return Batch(inputs, Targets._make([*fields, stream_indices]))
 
 
 def shares_for(

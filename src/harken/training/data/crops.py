@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
@@ -77,6 +78,22 @@ class _Slot(NamedTuple):
     anchor: tuple[float, float] | None = None
 
 
+class _Marks:
+    """Draws events. A class comes as often as the square root of its count, so rare ones gain."""
+
+    def __init__(self, recordings: Sequence[Decoded]) -> None:
+        marks = [(each, event) for each in recordings for event in each.recording.events or ()]
+        counts = Counter(event.label for _, event in marks)
+        self._slots = [_Slot(decoded, (event.onset, event.offset)) for decoded, event in marks]
+        self._bounds = np.cumsum([counts[event.label] ** -0.5 for _, event in marks])
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def draw(self, rng: Generator) -> _Slot:
+        return self._slots[np.searchsorted(self._bounds, rng.uniform(0, self._bounds[-1]))]
+
+
 class Crops:
     """Windows cut at random from recordings. Long ones come more often."""
 
@@ -91,10 +108,14 @@ class Crops:
         self._augmentation = augmentation
         self._slots = [slot for decoded in recordings for slot in self._slots_of(decoded)]
         self._order = Shuffled(len(self._slots), seed)
+        self._marks = _Marks(recordings)
 
     def example(self, index: int, rng: Generator) -> Example:
         settings = self._augmentation
-        example = self._crop(self._slots[self._order[index]], rng)
+        slot = self._slots[self._order[index]]
+        if settings.around_events and self._marks and rng.random() < settings.around_events:
+            slot = self._marks.draw(rng)
+        example = self._crop(slot, rng)
         if settings.overlay and rng.random() < settings.overlay:
             other = self._crop(self._slots[rng.integers(len(self._slots))], rng)
             if other.annotated == example.annotated and other.inputs.any():
@@ -174,8 +195,9 @@ def _overlaid(example: Example, other: Example, rng: Generator) -> Example:
     if example.tags is not None:
         example = replace(example, tags=example.tags | (other.tags or set()))
     if example.teacher_scores and other.teacher_scores:
-        values = np.maximum(example.teacher_scores.values, other.teacher_scores.values)
-        example = replace(example, teacher_scores=replace(example.teacher_scores, values=values))
+        own = example.teacher_scores
+        layers = np.maximum(own.layers, other.teacher_scores.layers)
+        example = replace(example, teacher_scores=Scores.of_layers(layers, own.times, own.classes))
     return example
 
 
@@ -187,7 +209,7 @@ def scores_within(
     middles = (edges[:-1] + edges[1:]) / 2
     values = stored.at(start + speed * middles).astype(np.float16)
     values[middles > length] = 0  # The rest of the window is padding.
-    return Scores(values, edges, stored.classes)
+    return Scores.of_layers(values, edges, stored.classes)
 
 
 def play_at(samples: Samples, speed: float) -> Samples:

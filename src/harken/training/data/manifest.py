@@ -30,6 +30,10 @@ class Listed:
     borrowed: frozenset[str] = frozenset()
 
 
+def recordings_of(sets: Iterable[Listed]) -> list[Recording]:
+    return [recording for each in sets for recording in each.recordings]
+
+
 def list_sets(recipe: Recipe, teacher_classes: Sequence[str] = ()) -> list[Listed]:
     data = recipe.data
     if not (data.labelled or data.synthetic or data.clips):

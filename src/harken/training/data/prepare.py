@@ -10,8 +10,8 @@ from harken.errors import LabelError, RecipeError, some_of, suggestion
 from harken.model.timing import Timing
 from harken.training.data import checks
 from harken.training.data.audio_cache import AudioCache, Decoded
-from harken.training.data.background import with_background
 from harken.training.data.crops import Crops, InTurn, Source
+from harken.training.data.guesses import with_guesses
 from harken.training.data.hold_out import Split, split, split_clips
 from harken.training.data.leaks import copies_of
 from harken.training.data.manifest import SCORED_ROLES, Listed, Role
@@ -32,6 +32,7 @@ _FEWEST_HELD_OUT_MARKS = 10
 @dataclass(frozen=True)
 class Sets:
     classes: tuple[str, ...]
+    sample_rate: int
     training: dict[Role, list[Decoded]]
     streams: dict[Stream, Source]
     validation: list[Validation]
@@ -61,6 +62,9 @@ def prepare_sets(
     cache: AudioCache,
     teacher: Teacher | None = None,
 ) -> Sets:
+    if recipe.shares_of("unlabelled") == {0} and any(each.role == "unlabelled" for each in listed):
+        log.warning("The unlabelled audio goes unused, as the recipe gives it a share of 0")
+        listed = [each for each in listed if each.role != "unlabelled"]
     decoded = [_decode(each, cache) for each in listed]
     for each in decoded:
         if each.role in ("strong", "validation") and recipe.data.marked is None:
@@ -80,8 +84,8 @@ def prepare_sets(
 
     training = _by_role(learning, recipe)
     if "strong" in training and not teacher:
-        training["strong"] = with_background(
-            training["strong"], timing.sample_rate, recipe.targets.least_background, recipe.data
+        training["strong"] = with_guesses(
+            training["strong"], timing.sample_rate, recipe.targets, recipe.data
         )
     mixer = SceneMixer(training.get("clips", ()), timing, recipe.scenes)
     mixer.check_names()
@@ -96,11 +100,31 @@ def prepare_sets(
 
     return Sets(
         classes=classes,
+        sample_rate=timing.sample_rate,
         training=training,
         streams=_streams(training, mixer, recipe, timing, teacher),
         validation=[as_validation(each) for each in validation + held_out],
         test=[as_validation(each) for each in test],
         fingerprint=_fingerprint(decoded, teacher),
+    )
+
+
+def sets_for(
+    recipe: Recipe, timing: Timing, sets: Sets, cache: AudioCache, teacher: Teacher | None = None
+) -> Sets:
+    """The same training audio for another network. Its validation is left to the caller."""
+    training = {
+        role: [cache.convert(decoded, sets.sample_rate) for decoded in recordings]
+        for role, recordings in sets.training.items()
+    }
+    mixer = SceneMixer(training.get("clips", ()), timing, recipe.scenes)
+    return replace(
+        sets,
+        sample_rate=timing.sample_rate,
+        training=training,
+        streams=_streams(training, mixer, recipe, timing, teacher),
+        validation=[],
+        test=[],
     )
 
 
@@ -124,7 +148,11 @@ def _scored_by(teacher: Teacher, each: _Set, recipe: Recipe) -> _Set:
 def _default_shares(learning: Sequence[_Set], recipe: Recipe) -> list[float]:
     """The share to hold out of each set, when the recipe names nothing to validate on."""
     roles = {each.role for each in learning}
-    fallback = "unlabelled" if recipe.teacher.model else None
+    fallback = None
+    if recipe.teacher.model:
+        fallback = "unlabelled"
+    elif recipe.beside:
+        fallback = "weak"  # Tags cannot tune a model, but they can tell if the encoder helps.
     best = next((role for role in _BEST_LABELLED if role in roles), fallback)
 
     def share(each: _Set) -> float:
@@ -192,7 +220,7 @@ def _without_copies(learning: Sequence[_Set], unseen: Sequence[Decoded]) -> list
 
 
 def _by_role(learning: Sequence[_Set], recipe: Recipe) -> dict[Role, list[Decoded]]:
-    uses_unlabelled = any(stage.batch.get("unlabelled") for stage in recipe.active_stages)
+    uses_unlabelled = any(recipe.shares_of("unlabelled"))
     training: dict[Role, list[Decoded]] = defaultdict(list)
     for each in learning:
         for decoded in each.recordings:

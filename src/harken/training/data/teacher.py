@@ -28,6 +28,7 @@ class Teacher:
         self.detector = detector
         self._unfiltered = detector.unfiltered()
         self._folder = folder
+        self._layers = 3 if detector.runner.has_edges else 1
         self.fingerprint = hashlib.sha256(self._unfiltered.fingerprint.encode()).hexdigest()
 
     def with_scores(self, recordings: Sequence[Decoded], options: AudioOptions) -> list[Decoded]:
@@ -51,7 +52,7 @@ class Teacher:
         stored = decoded.teacher_scores
         assert stored is not None
         edges = np.arange(stored.frames + 1) * stored.frame_seconds
-        scores = Scores(stored.read(0, stored.frames), edges, stored.classes)
+        scores = Scores.of_layers(stored.read(0, stored.frames), edges, stored.classes)
         rules = [self.detector.postprocessing.rule(label) for label in stored.classes]
         return self.detector.cut([cleaned(scores, rules)])
 
@@ -64,12 +65,12 @@ class Teacher:
         return replace(example, teacher_scores=scores)
 
     def _scores(self, key: object, open_audio: Callable[[], Mono]) -> StoredScores:
-        file = cache_file(self._folder, (self.fingerprint, key), ".f16")
+        file = cache_file(self._folder, (self.fingerprint, self._layers, key), ".f16")
         if not file.exists():
             pieces = self._unfiltered.score_stream(open_audio())
-            write_raw(file, (piece.values.astype(np.float16) for piece in pieces))
+            write_raw(file, (piece.layers.astype(np.float16) for piece in pieces))
         frame_seconds = self.detector.description.timing.frame_seconds
-        return StoredScores(file, self.detector.classes, frame_seconds)
+        return StoredScores(file, self.detector.classes, frame_seconds, self._layers)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ def time_shift(
     inputs = _roll_each(inputs, [shift * steps_per_frame for shift in shifts], time_axis)
     frames = _roll_each(targets.frames, shifts, axis=1)
     known = _roll_each(targets.known, shifts, axis=1)
-    return inputs, targets._replace(frames=frames, known=known)
+    edges = _roll_each(targets.edges, shifts, axis=1)
+    return inputs, targets._replace(frames=frames, known=known, edges=edges)
 
 
 def _roll_each(batch: Tensor, shifts: Sequence[int], axis: int) -> Tensor:
@@ -61,7 +62,10 @@ def mixup(inputs: Tensor, targets: Targets, beta: tuple[float, float]) -> tuple[
         shares = send(own_shares.to(values.dtype), values.device).view(shape)
         return torch.lerp(values[send(partners, values.device)], values, shares)
 
-    return blend(inputs), targets._replace(frames=blend(targets.frames), tags=blend(targets.tags))
+    blended = targets._replace(
+        frames=blend(targets.frames), tags=blend(targets.tags), edges=blend(targets.edges)
+    )
+    return blend(inputs), blended
 
 
 def frequency_warp(mel: Tensor, most: float) -> Tensor:

@@ -7,10 +7,12 @@ from torch.nn import functional
 from harken.training.data.batches import ALL_ROWS
 
 
-def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
-    """The binary cross-entropy of each score, in float32."""
+def cross_entropy(scores: Tensor, targets: Tensor, positive_weight: float = 1.0) -> Tensor:
+    """The binary cross-entropy of each score, in float32, weighted by its target."""
     with torch.autocast(scores.device.type, enabled=False):
         losses = functional.binary_cross_entropy(scores.nan_to_num(0.5), targets, reduction="none")
+        if positive_weight != 1:
+            losses = losses * (1 + (positive_weight - 1) * targets)
         # torch raises on a NaN score. Adding it back lets the loop report that training diverged.
         return losses + 0 * scores.detach()
 

@@ -166,6 +166,6 @@ def _median_filter(scores: Tensor, seconds: Sequence[float], frame_seconds: floa
     batch, _, classes = scores.shape
     rules = [Rule(method="median", length=length) for length in seconds]
     columns = scores.transpose(0, 1).flatten(1).cpu().numpy()  # (frames, batch * classes)
-    filtered = np.concatenate(list(clean([columns], rules * batch, frame_seconds)))
+    filtered = np.concatenate(list(clean([columns[:, None]], rules * batch, frame_seconds)))
     medians = send(torch.from_numpy(filtered).to(scores.dtype), scores.device)
     return medians.unflatten(1, (batch, classes)).transpose(0, 1)

@@ -72,19 +72,23 @@ class Supervised(Objective):
 def supervised_losses(
     student: Prediction, targets: Targets, settings: Detection, rows: slice = ALL_ROWS
 ) -> Losses:
-    """The cross-entropy of frame scores, of clip scores, and of a tagging head if there is one.
+    """The cross-entropy of frame scores, of clip scores, and of any tags and edges.
 
     The targets are the whole batch's, and the prediction is for these rows of it.
     """
     if settings.tag_strong_clips:
         targets = _tagged_by_frames(targets)
     own = targets.select(rows)
-    frame_loss = masked_mean(cross_entropy(student.frames, own.frames), targets.known, rows)
+    frame_losses = cross_entropy(student.frames, own.frames, settings.positive_weight)
+    frame_loss = masked_mean(frame_losses, targets.known, rows)
     clip_loss = masked_mean(cross_entropy(student.clip, own.tags), targets.tags_known, rows)
     losses = {"frames": frame_loss, "clip": settings.clip_weight * clip_loss}
     if student.tags is not None:
         tag_loss = masked_mean(cross_entropy(student.tags, own.tags), targets.tags_known, rows)
         losses["tags"] = settings.tag_weight * tag_loss
+    if student.edges is not None:
+        edge_losses = cross_entropy(student.edges, own.edges, settings.positive_weight).sum(dim=2)
+        losses["edges"] = settings.edge_weight * masked_mean(edge_losses, targets.known, rows)
     return losses
 
 

@@ -20,6 +20,9 @@ class Augmentation(Settings):
     overlay: Fraction = 0.0
     """The chance that another recording of the same kind is added to an example."""
 
+    around_events: Fraction = 0.0
+    """The chance that a window is cut around an event, which favours those of rare classes."""
+
     filterbank_jitter: bool = False
     """Whether the edges of the mel filters move at random, as in PaSST's training."""
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from harken.detection.options import AudioOptions
 from harken.labels.contents import LabelOptions
@@ -97,6 +97,13 @@ class TargetSettings(Settings):
     gap: NonNegativeInt = 0
     """Frames forced between quick repeats of one class, so that they stay separate events."""
 
+    edge_spread: PositiveFloat = 2.0
+    """The standard deviation of the bump that marks an onset or an offset, in frames."""
+
     least_background: NonNegativeFloat = 60.0
     """With partial labels: if a class has fewer checked seconds without it than this, audio that
     is plainly unlike its marks counts as absent too."""
+
+    least_marks: NonNegativeInt = 0
+    """With partial labels: if a class has fewer marks than this, sounds that are just like them
+    count as marks too."""

@@ -19,6 +19,11 @@ RECIPES = Path(__file__).parent / "builtin"
 
 Table = dict[str, Any]
 
+# The recipe in `[beside]` takes these from the one that it is in.
+_SHARED = ("format", "seed", "encoder", "start_from", "data", "teacher", "scenes", "tuning")
+# What these names meant up to format 2, which is what a file of that format changes.
+_FORMER_BASES = {"quick": "frozen-encoder", "accurate": "frozen-encoder-deep"}
+
 
 def read_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """A built-in recipe or a file.
@@ -44,6 +49,15 @@ def from_table(settings: Table, source: str | Path) -> Recipe:
     network = settings.get("network", {})
     if isinstance(network, dict):
         settings["network"] = {"system": "mat-sed"} | network
+    beside = settings.pop("beside", None)
+    if beside is not None and _tables_in(settings).get("encoder", {}).get("weights") != "none":
+        if not isinstance(beside, dict):
+            raise RecipeError(f"{source}: beside: must be a table")
+        own = {key: value for key, value in beside.items() if key not in _SHARED}
+        shared = {key: settings[key] for key in _SHARED if key in settings}
+        # Checked first without it, so that a fault in a shared table is not blamed on it.
+        from_table(settings | {"encoder": {"weights": "none"}, "stages": stages}, source)
+        settings["beside"] = from_table(own | shared, f"{source}, [beside]")
     try:
         return Recipe.model_validate(settings)
     except ValidationError as cause:
@@ -54,6 +68,9 @@ def to_table(recipe: Recipe) -> Table:
     """Every setting, as a file would hold it."""
     settings = recipe.model_dump(mode="json", exclude_none=True)
     stages = {stage.pop("name"): stage for stage in settings["stages"]}
+    if recipe.beside:
+        beside = to_table(recipe.beside)
+        settings["beside"] = {key: value for key, value in beside.items() if key not in _SHARED}
     return settings | {"format": FORMAT, "stages": stages}
 
 
@@ -91,9 +108,19 @@ def _read_with_bases(name: str | Path, folder: Path, extending: tuple[Path, ...]
     version = own.get("format")
     if isinstance(version, int) and version > FORMAT:
         raise RecipeError(f"{path}: has format {version}, which needs a newer harken")
-    if "extends" not in own:
-        return own
-    base = _read_with_bases(str(own.pop("extends")), path.parent, (*extending, path.resolve()))
+    if isinstance(version, int) and version < 3 and str(own.get("extends")) in _FORMER_BASES:
+        own["extends"] = _FORMER_BASES[own["extends"]]
+    return _with_base(own, path.parent, (*extending, path.resolve()))
+
+
+def _with_base(own: Table, folder: Path, extending: tuple[Path, ...]) -> Table:
+    """A table, merged into the recipe that it extends. `[beside]` may extend one of its own."""
+    base: Table = {}
+    if "extends" in own:
+        base = _read_with_bases(str(own.pop("extends")), folder, extending)
+    if "extends" in _tables_in(own).get("beside", {}):
+        own["beside"] = _with_base(own["beside"], folder, extending)
+        base.pop("beside", None)
     _fit_to_changes(base, own)
     return _merged(base, own)
 
@@ -136,12 +163,14 @@ def _fit_to_changes(base: Table, changes: Table) -> None:
         if name in stages:
             _fit_schedule(stages[name], changed)
             _fit_objective(stages[name], changed)
+    if "beside" in _tables_in(base) and "beside" in _tables_in(changes):
+        _fit_to_changes(base["beside"], changes["beside"])
 
 
 def _last_keys(table: Table) -> Iterator[str]:
     for key, value in table.items():
-        if key == "fusion":
-            continue  # Its window is not the network's.
+        if key in ("fusion", "beside"):
+            continue  # Their windows are not this network's.
         if isinstance(value, dict):
             yield from _last_keys(value)
         else:

@@ -54,8 +54,14 @@ class Detection(Settings):
     tag_weight: NonNegativeFloat = 2.0
     """The weight of the loss on MAT-SED's tagging head."""
 
+    edge_weight: NonNegativeFloat = 1.0
+    """The weight of the losses on onsets and on offsets, for a network that scores them."""
+
+    positive_weight: PositiveFloat = 1.0
+    """How many times more a frame counts in those losses where it is marked."""
+
     tag_strong_clips: bool = False
-    """Whether those two losses also learn from examples with strong labels."""
+    """Whether the losses on clips and tags also learn from examples with strong labels."""
 
     teacher_decay: Fraction = 0.999
     """The share of the teacher, a running average of the student, that each step keeps."""

@@ -12,29 +12,34 @@ from pydantic import (
     model_validator,
 )
 
-from harken.networks.settings import MatSedSettings, TrainableSettings
+from harken.networks.settings import CnnSettings, MatSedSettings, TrainableSettings
 from harken.postprocess.settings import METHODS, Method, Postprocessing
 from harken.settings import Fraction, Settings
 from harken.training.recipe.augmentation import Augmentation
-from harken.training.recipe.data import Data, TargetSettings
+from harken.training.recipe.data import Data, Stream, TargetSettings
 from harken.training.recipe.scenes import Scenes
 from harken.training.recipe.stages import Stage
 from harken.training.recipe.teacher import TeacherSettings
 
 # Each format has only added keys and values, so an earlier one is read as it is.
-FORMAT = 2
+FORMAT = 3
 
 _PARTS_OF_SYSTEM = {
     "mat-sed": {"encoder", "encoder_top", "pool", "context", "heads"},
     "crnn": {"cnn", "exchanges", "context", "heads"},
+    "cnn": {"cnn", "context", "heads"},
 }
+
+Adapted = Literal[
+    "sample_rate", "band", "spectrum", "frame", "window", "overlap", "time_expansion", "steps"
+]
 
 
 class EncoderChoice(Settings):
     """The pretrained encoder."""
 
     weights: str
-    """A name or a path, or "none" for a CRNN without an encoder."""
+    """A name or a path, or "none" to do without. A `cnn` has it only `beside` it."""
 
     layers: PositiveInt | None = None
     """The number of layers to keep. Left out, it follows from the encoder."""
@@ -71,7 +76,10 @@ class Recipe(Settings):
     """The arithmetic of training. `auto` is bfloat16 where the hardware has it."""
 
     weight_decay: NonNegativeFloat = 1e-4
-    """AdamW's weight decay."""
+    """The optimiser's weight decay."""
+
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """AdamW throughout, or Muon for the hidden layers' matrices, which needs fewer steps."""
 
     gradient_norm: PositiveFloat = 20.0
     """The norm to which larger gradients are scaled down."""
@@ -88,10 +96,16 @@ class Recipe(Settings):
     network: TrainableSettings
     """The system, and its sizes and times."""
 
+    members: int = Field(default=1, ge=1, le=16)
+    """The number of such networks, trained from different seeds, whose scores are averaged."""
+
+    beside: "Recipe | None" = None
+    """The recipe of a network on the encoder, which is kept only if it does measurably better."""
+
     start_from: Path | None = None
     """A model with the same network and classes, whose weights training starts from."""
 
-    adapt: tuple[Literal["frame", "window", "time_expansion", "steps"], ...] = ()
+    adapt: tuple[Adapted, ...] = ()
     """The settings to choose from the data."""
 
     calibrate: bool = False
@@ -132,6 +146,11 @@ class Recipe(Settings):
         """The stages that have any steps."""
         return [stage for stage in self.stages if stage.steps]
 
+    def shares_of(self, stream: Stream) -> set[int]:
+        """A stream's shares in the batches that name it, here and beside."""
+        stages = self.active_stages + (self.beside.active_stages if self.beside else [])
+        return {stage.batch[stream] for stage in stages if stream in stage.batch}
+
     def caches(self, stage: Stage) -> bool:
         """Whether a stage trains on cached features."""
         trains_encoder = bool({"encoder", "encoder_top"} & set(stage.trained))
@@ -145,6 +164,15 @@ class Recipe(Settings):
             raise ValueError(
                 "the last stage with any steps must train the detector, not reconstruct"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_use_for_the_encoder(self) -> Self:
+        is_cnn = isinstance(self.network, CnnSettings)
+        if self.beside and (not is_cnn or isinstance(self.beside.network, CnnSettings)):
+            raise ValueError("beside: must be a network with an encoder, beside a cnn")
+        if is_cnn and not self.beside and self.encoder.weights != "none":
+            raise ValueError("encoder: a cnn takes none, unless the recipe has a [beside] table")
         return self
 
     @model_validator(mode="after")

@@ -1,21 +1,25 @@
-"""A background for marks that come with little or none.
+"""Guesses that fill out a few marks, from what `find` makes of the audio around them.
 
 From a few marks, a network hardly learns what else there is to hear, and fires on any sound that
 it has not met. As is usual in learning from positive and unlabelled examples, the audio that is
-plainly unlike every mark then serves as more negatives.
+plainly unlike every mark then serves as more negatives. A network that starts from nothing also
+learns a few marks by heart, so the sounds that are just like them can serve as more marks.
 """
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from harken.detection.options import AudioOptions
 from harken.errors import some_of
 from harken.events import Checked, Event
+from harken.labels.sets import Recording
 from harken.search.examples import read_stretch
 from harken.search.finder import Finder
 from harken.training.data.audio_cache import Decoded
 from harken.training.data.partial import known_stretches
+from harken.training.recipe.data import TargetSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,30 +27,34 @@ log = logging.getLogger(__name__)
 _DOUBTFUL = 0.3
 # So does this share of its length on either side, as its ends are only estimates.
 _DOUBT_MARGIN = 0.25
+# What it gives more than this may count as a mark.
+_SURE = 0.5
 # Seconds that are searched on either side of the labels: in all, and at most beside each stretch.
 _SEARCHED = 600.0
 _FURTHEST = 120.0
 
 
-def with_background(
-    recordings: Sequence[Decoded], rate: int, least_seconds: float, options: AudioOptions
+def with_guesses(
+    recordings: Sequence[Decoded], rate: int, settings: TargetSettings, options: AudioOptions
 ) -> list[Decoded]:
-    """The strongly labelled recordings, with more spans for classes with too little background."""
-    classes = {label for decoded in recordings for label in decoded.recording.classes}
+    """The strongly labelled recordings, with more background and marks where there is little."""
     partial = [decoded for decoded in recordings if decoded.recording.checked is not None]
     if not partial:
         return list(recordings)
+    marks = Counter(event.label for each in recordings for event in each.recording.events or ())
+    few_marks = sorted(label for label in marks if marks[label] < settings.least_marks)
     lacking = sorted(
         label
-        for label in classes
-        if sum(_background(decoded, label, rate) for decoded in recordings) < least_seconds
+        for label in marks
+        if sum(_background(each, label, rate) for each in recordings) < settings.least_background
     )
-    if not lacking:
+    if not (lacking or few_marks):
         return list(recordings)
-    log.info(
-        "Little audio was checked for %s, so what is plainly unlike the marks counts as absent",
-        some_of(lacking),
-    )
+    if lacking:
+        log.info(
+            "Little audio was checked for %s, so what is plainly unlike the marks counts as absent",
+            some_of(lacking),
+        )
     labelled = [decoded.recording for decoded in recordings]
     finder = Finder.learn(labelled, options.channel, options.salvage)
     count = sum(len(known_stretches(each.recording, each.length / rate)) for each in partial)
@@ -57,6 +65,7 @@ def with_background(
         if recording.checked is None:
             return decoded
         spans = list(recording.checked)
+        events = list(recording.events or ())
         for start, end in known_stretches(recording, decoded.length / rate, reach):
             # Without its name, as the finder would pass over that file's marks at the wrong times.
             audio = replace(read_stretch(recording.path, start, end, options), name="")
@@ -64,9 +73,31 @@ def with_background(
             for label in lacking:
                 own = [event for event in doubtful if event.label == label]
                 spans += _between(own, label, start, end)
-        return replace(decoded, recording=replace(recording, checked=tuple(spans)))
+            sure = [
+                each for each in doubtful if each.label in few_marks and each.confidence > _SURE
+            ]
+            events += _as_marks(sure, start, recording)
+        recording = replace(recording, events=tuple(events), checked=tuple(spans))
+        return replace(decoded, recording=recording)
 
-    return [extended(decoded) for decoded in recordings]
+    guessed = [extended(decoded) for decoded in recordings]
+    if added := sum(len(each.recording.events or ()) for each in guessed) - marks.total():
+        log.info("There are few marks, so %d sounds just like them count as marks too", added)
+    return guessed
+
+
+def _as_marks(found: Iterable[Event], start: float, recording: Recording) -> Iterator[Event]:
+    """Those that lie where nothing is known of their class. Their times run from `start`."""
+    known = [(each.onset, each.offset, each.label) for each in recording.events or ()]
+    checked = [(each.start, each.end, each.label) for each in recording.checked or ()]
+    for event in found:
+        onset = start + event.onset
+        offset = start + event.offset
+        if not any(
+            first < offset and onset < last and label in (None, event.label)
+            for first, last, label in [*known, *checked]
+        ):
+            yield Event(event.label, onset, offset)
 
 
 def _background(decoded: Decoded, label: str, rate: int) -> float:

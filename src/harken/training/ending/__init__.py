@@ -1,0 +1,1 @@
+"""The end of a run: choosing among its networks, and writing the model."""
