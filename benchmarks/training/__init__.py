@@ -1,0 +1,1 @@
+"""Training on real recordings: the default recipes, and the papers' methods."""
