@@ -1,10 +1,13 @@
 """Streams of samples, in Python."""
 
+import operator
+
 import numpy as np
 import pytest
 from support.audio import burst
 
 import harken
+from harken.detection import runner
 from harken.errors import AudioError
 
 RATE = 44_100
@@ -37,6 +40,21 @@ def test_each_onset_is_announced_once_and_at_once(energy_model):
             assert seconds_fed - item.onset < 0.75
             onsets.append(item.onset)
     assert onsets == pytest.approx([0.5, 8, 31], abs=0.03)
+
+
+@pytest.mark.parametrize("rate", [8000, 16_000, RATE])
+def test_joining_short_blocks_delays_no_event(rate, energy_model, monkeypatch):
+    samples = burst(32, 0.5, 1, rate) + burst(32, 8, 21, rate)
+    detector = harken.load(energy_model)
+
+    def blocks_left_at_each_event():
+        blocks = iter(np.array_split(samples, 1000))
+        return [operator.length_hint(blocks) for _ in detector.stream(blocks, rate)]
+
+    joined = blocks_left_at_each_event()
+    monkeypatch.setattr(runner, "samples_lacking", lambda *_: 0)
+    assert joined == blocks_left_at_each_event()
+    assert joined[0] > 0
 
 
 def test_a_failure_in_a_stream_reaches_the_caller(energy_model):

@@ -3,7 +3,7 @@
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,8 @@ from harken.errors import AudioError, UsageError
 Audio = str | os.PathLike[str] | NDArray[Any]
 
 _ARRAY = "the array"
+# The resampler holds back fewer samples than this, at the lower of its two rates.
+_RESAMPLER_DELAY = 64
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,17 @@ class Mono:
     # Whether its results are wanted as the audio arrives.
     live: bool = False
 
-    def at(self, rate: int) -> Iterator[Samples]:
+    def at(self, rate: int, lacking: Callable[[], int] = lambda: 0) -> Iterator[Samples]:
+        """Blocks at this rate.
+
+        `lacking` tells how many more samples the reader must have before it can do anything. Short
+        pieces are then joined up to there, which saves time and delays nothing.
+        """
         empty = True
         for source_rate, run in itertools.groupby(self.pieces, key=lambda piece: piece[0]):
             check_limits(self.name, source_rate, 1)
-            for block in resample((piece for _, piece in run), source_rate, rate):
+            pieces = _joined((piece for _, piece in run), lacking, source_rate / rate)
+            for block in resample(pieces, source_rate, rate):
                 empty = False
                 yield block
         if empty:
@@ -108,6 +116,24 @@ def resample(blocks: Iterable[Samples], source_rate: int, rate: int) -> Iterator
             yield np.asarray(resampled.to_ndarray()[0], np.float32)
 
 
+def _joined(
+    pieces: Iterable[Samples], lacking: Callable[[], int], ratio: float
+) -> Iterator[Samples]:
+    """`ratio` is the number of these samples to each that `lacking` counts."""
+    held: list[Samples] = []
+    room = 0.0
+    for piece in pieces:
+        if not held:
+            room = min(lacking() * ratio - _RESAMPLER_DELAY * max(1, ratio), BLOCK / 2)
+        held.append(piece)
+        room -= len(piece)
+        if room <= 0:
+            yield np.concatenate(held) if len(held) > 1 else piece
+            held = []
+    if held:
+        yield np.concatenate(held)
+
+
 def _mono(name: str, pieces: Pieces, channel: int | None) -> Mono:
     return Mono(name, mix(pieces, channel, Problems(name)))
 
@@ -122,6 +148,8 @@ def _slice(array: NDArray[Any], sample_rate: int) -> Pieces:
             f"got {array.dtype} {array.shape}"
         )
     check_limits(_ARRAY, sample_rate, array.shape[1])
-    full_scale = np.float32(1 if is_float else np.iinfo(array.dtype).max + 1)
     for start in range(0, len(array), BLOCK):
-        yield sample_rate, array[start : start + BLOCK].astype(np.float32) / full_scale
+        samples = array[start : start + BLOCK].astype(np.float32)
+        if not is_float:
+            samples /= np.iinfo(array.dtype).max + 1
+        yield sample_rate, samples

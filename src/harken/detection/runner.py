@@ -10,7 +10,7 @@ import numpy as np
 
 from harken.audio import Mono, Samples
 from harken.detection.engines.base import CLIP_SCORES, EDGE_SCORES, EMBEDDINGS, FRAME_SCORES, Engine
-from harken.detection.windows import Window, cut_windows, stitch
+from harken.detection.windows import Window, cut_windows, samples_lacking, stitch
 from harken.errors import AudioError, ModelError, UsageError
 from harken.events import Embeddings, Floats, Scores
 from harken.model.description import Description
@@ -102,9 +102,12 @@ class NetworkRunner:
         samples_read = 0
         frames_done = 0
 
+        def lacking() -> int:
+            return samples_lacking(samples_read, timing)
+
         def counted_blocks() -> Iterator[Samples]:
             nonlocal samples_read
-            for block in mono.at(timing.sample_rate):
+            for block in mono.at(timing.sample_rate, lacking):
                 samples_read += len(block)
                 yield block
 

@@ -20,7 +20,7 @@ class Window(NamedTuple):
 
 def cut_windows(blocks: Iterable[Samples], timing: Timing) -> Iterator[Window]:
     """Windows that start on whole frames and together cover the stream."""
-    hop = max(1, timing.frames - round(timing.overlap / timing.frame))  # In frames.
+    hop = _hop_frames(timing)
     buffer = _Buffer()
     first_frame = 0
 
@@ -38,6 +38,19 @@ def cut_windows(blocks: Iterable[Samples], timing: Timing) -> Iterator[Window]:
         frames = min(math.ceil(buffer.end / timing.frame), first_frame + timing.frames)
         # The last window moves back to end with the recording, so that it holds no padding.
         yield window(max(0, frames - timing.frames), frames)
+
+
+def samples_lacking(samples_read: int, timing: Timing) -> int:
+    """How many more samples `cut_windows` needs for its next window."""
+    first = timing.window + 1
+    if samples_read < first:
+        return first - samples_read
+    hop = _hop_frames(timing) * timing.frame
+    return hop - (samples_read - first) % hop
+
+
+def _hop_frames(timing: Timing) -> int:
+    return max(1, timing.frames - round(timing.overlap / timing.frame))
 
 
 class _Buffer:
