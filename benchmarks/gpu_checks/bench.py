@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from support.desed import write_miniature
+from training.desed import write_miniature
 
 import harken
 from benchmarks.measuring import print_row

@@ -1,8 +1,8 @@
 """The published recipes, on a miniature of DESED and MAESTRO."""
 
 import pytest
-from support.desed import DESED, MAESTRO, write_miniature
 from support.training import recipe_for
+from training.desed import DESED, MAESTRO, write_miniature
 
 import harken
 from harken.training.ending.finish import classes_to_tune
