@@ -12,7 +12,7 @@ from harken.training.recipe.data import TargetSettings
 CLASSES = ("a", "b", "c")
 
 
-def mixed_batch(annotated=None, checked=None):
+def mixed_batch(annotated=None, checked=None, with_edges=False):
     """Two strong clips, two weak and two unlabelled. `checked` is for the strong ones."""
     noise = np.random.default_rng(0).normal(0, 0.1, (6, TIMING.window)).astype(np.float32)
     labels = [
@@ -26,7 +26,8 @@ def mixed_batch(annotated=None, checked=None):
     pairs = zip(noise, labels, strict=True)
     examples = [Example(clip, annotated=annotated, **known) for clip, known in pairs]
     streams = ["strong"] * 2 + ["weak"] * 2 + ["unlabelled"] * 2
-    return collate(examples, streams, TargetEncoder(CLASSES, TIMING, TargetSettings()))
+    encode = TargetEncoder(CLASSES, TIMING, TargetSettings(), with_edges=with_edges)
+    return collate(examples, streams, encode)
 
 
 def losses_of(objective, batch, step=1):

@@ -29,7 +29,7 @@ def tiny_network(kind="whisper", context="relative", classes=3, pooling=1, **set
 
 
 def description_of(network, classes=("a", "b", "c")):
-    encoder = network.encoder.settings if network.encoder else None
+    encoder = network.encoder.settings if getattr(network, "encoder", None) else None
     return Description.of(encoder, network.settings, classes)
 
 

@@ -8,9 +8,10 @@ from support.batches import CLASSES, mixed_batch
 from support.networks import description_of, tiny_encoder, tiny_network
 
 from harken.events import Checked
+from harken.networks.cnn import Cnn
 from harken.networks.crnn import Crnn
 from harken.networks.encoders.beats import GatedAttention
-from harken.networks.settings import CrnnSettings, Fusion
+from harken.networks.settings import CnnSettings, CrnnSettings, Fusion
 from harken.training.launch import launch
 from harken.training.objectives.building import build_objective
 from harken.training.recipe.augmentation import Augmentation
@@ -40,6 +41,12 @@ def tiny_crnn():
     return Crnn(tiny_encoder("beats"), settings, len(CLASSES))
 
 
+def tiny_cnn():
+    torch.manual_seed(0)
+    settings = CnnSettings(window=2, overlap=0, bands=16, channels=(4,) * 4, width=8, layers=1)
+    return Cnn(settings, len(CLASSES))
+
+
 def objective_of(settings, build=tiny_network):
     network = build()
     parts = ["context", "heads"] if settings["kind"] == "reconstruction" else network.parts()
@@ -66,11 +73,15 @@ def losses_and_gradients(objective, micro_batch, batch=None):
 @pytest.mark.parametrize("checked", [None, (Checked(0, 1, "a"),)])
 @pytest.mark.parametrize(
     ("settings", "build"),
-    [*((settings, tiny_network) for settings in OBJECTIVES), (OBJECTIVES[3], tiny_crnn)],
+    [
+        *((settings, tiny_network) for settings in OBJECTIVES),
+        (OBJECTIVES[3], tiny_crnn),
+        (OBJECTIVES[1], tiny_cnn),
+    ],
 )
 def test_micro_batches_give_the_whole_batch_s_losses_and_gradients(settings, build, checked):
     objective = objective_of(settings, build)
-    batch = mixed_batch(annotated={"a", "b"}, checked=checked)
+    batch = mixed_batch(annotated={"a", "b"}, checked=checked, with_edges=build is tiny_cnn)
     whole = losses_and_gradients(objective, 6, batch)
     for micro_batch in (1, 4):
         in_parts = losses_and_gradients(objective, micro_batch, batch)
