@@ -89,8 +89,8 @@ class Cnn(Trainable):
     def encode_frozen(self, waveform: Tensor) -> tuple[Tensor, Tensor]:
         """The spectrogram, and (batch, 1, spectra) with 1 where it is not of digital silence."""
         hops = waveform[:, : waveform.shape[1] // self.front_end.hop * self.front_end.hop]
-        energies = hops.unflatten(1, (-1, self.front_end.hop)).square().sum(dim=2)
-        return self.front_end(waveform), energies.sign()[:, None]
+        peaks = hops.unflatten(1, (-1, self.front_end.hop)).abs().amax(dim=2)
+        return self.front_end(waveform), peaks.sign()[:, None]
 
     def predict(
         self, encoded: tuple[Tensor, Tensor], options: ForwardOptions = PLAIN

@@ -28,7 +28,7 @@ _DOUBTFUL = 0.3
 # So does this share of its length on either side, as its ends are only estimates.
 _DOUBT_MARGIN = 0.25
 # What it gives more than this may count as a mark.
-_SURE = 0.5
+_SURE = 0.9
 # Seconds that are searched on either side of the labels: in all, and at most beside each stretch.
 _SEARCHED = 600.0
 _FURTHEST = 120.0
