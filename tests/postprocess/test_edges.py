@@ -22,7 +22,7 @@ def scores_of(sounds, frames=400, edge=0.9):
 
 
 def spans(scores, threshold=0.3):
-    rule = Rule(method="edges", length=40)
+    rule = Rule(method="edges", margin=40)
     events = cut_events([cleaned(scores, [rule])], [threshold])
     return [(event.onset, event.offset) for event in events]
 
@@ -57,7 +57,7 @@ def test_a_sound_without_edge_scores_is_still_found():
 def test_any_cuts_of_a_stream_give_the_same_scores(seed):
     rng = np.random.default_rng(seed)
     layers = rng.random((700, 3, 4), np.float32) ** 6
-    rules = [Rule(method="edges", length=25)] * 3 + [Rule(method="median", length=5)]
+    rules = [Rule(method="edges", margin=25)] * 3 + [Rule(method="median", length=5)]
     whole = np.concatenate(list(clean([layers], rules, 1.0)))
     blocks = np.split(layers, np.sort(rng.integers(0, 700, 12)))
     assert whole.shape == (700, 4)

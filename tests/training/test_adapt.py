@@ -129,3 +129,9 @@ def test_a_student_hears_what_its_teacher_does(tmp_path):
     network = cnn_for(bursts(tmp_path, 48_000, 13_000, 0.5), teacher=teacher)
     assert network.band == (0, teacher.description.timing.sample_rate / 2)
     assert not network.edges
+
+
+def test_a_teacher_s_audio_is_used_by_a_recipe_that_makes_no_guesses(tmp_path):
+    teacher = harken.load(write_energy_model(tmp_path / "teacher", ("call",)))
+    recipe = adapt_network(read_recipe("frozen-encoder"), [], WHISPER, teacher)
+    assert recipe.stages[-1].batch["unlabelled"]

@@ -8,6 +8,7 @@ from harken.errors import ModelError
 from harken.model.description import Description
 from harken.model.folder import read_description
 from harken.model.registry import NAMED_MODELS
+from harken.networks.settings import CnnSettings
 from harken.reporting.tables import print_rules
 
 _LINE_LENGTH = 100
@@ -58,8 +59,10 @@ def _network(description: Description) -> str:
     except ModelError:
         return f"an ONNX graph, {description.precision}"
     encoder = architecture.encoder
-    on_encoder = f" on {encoder.layers} layers of {encoder.kind}" if encoder else ""
-    return f"{architecture.network.system}{on_encoder}, {description.precision}"
+    detail = f" on {encoder.layers} layers of {encoder.kind}" if encoder else ""
+    if isinstance(architecture.network, CnnSettings):
+        detail = " from {:g} to {:g} Hz".format(*architecture.network.band)
+    return f"{architecture.network.system}{detail}, {description.precision}"
 
 
 def _audio(description: Description) -> str:

@@ -38,5 +38,5 @@ def candidates(typical: int, frame: float, methods: Collection[Method]) -> list[
     for gap, low in itertools.product((0, typical // 4), _LOW_THRESHOLDS):
         rules.append(Rule(method="hysteresis", length=odd_length(4), low=low, gap=seconds(gap)))
     margin = seconds(max(_LEAST_MARGIN, _EVENTS_IN_MARGIN * typical))
-    rules.append(Rule(method="edges", length=margin))
+    rules.append(Rule(method="edges", length=odd_length(2), margin=margin))
     return [rule for rule in rules if rule.method in methods]

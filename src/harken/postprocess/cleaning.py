@@ -100,7 +100,7 @@ def _steps(rule: Rule, calibrations: Sequence[Calibration | None], frame: float)
     if rule.method == "none":
         return []
     if rule.method == "edges":
-        return [EdgePairing(frames(rule.length))]
+        return [EdgePairing(frames(rule.margin))]
     if rule.method == "boxes":
         from harken.postprocess.boxes import Boxes  # Numba takes a third of a second to load.
 

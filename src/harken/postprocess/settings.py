@@ -32,8 +32,7 @@ class Rule(Settings):
     """A median or maximum filter, bounding boxes, two thresholds (`hysteresis`), paired onsets and
     offsets (`edges`), or `none`."""
     length: float = Field(default=0.32, gt=0, le=LONGEST_FILTER)
-    """The filter's length in seconds. `hysteresis` starts with a median filter of this length, and
-    `edges` judges a longer sound in parts."""
+    """The filter's length in seconds. `hysteresis` starts with a median filter of this length."""
     threshold: Fraction = 0.5
     """The score, from 0 to 1, that a frame must exceed. With `boxes`, `hysteresis` and `edges`, it
     is the confidence that a whole event must exceed."""
@@ -52,6 +51,9 @@ class Rule(Settings):
     calibration: Calibration | None = None
     """For `hysteresis`: how an event's confidence follows from its scores. Left out, it is their
     peak."""
+    margin: float = Field(default=2.0, gt=0, le=LONGEST_FILTER)
+    """For `edges`: a sound of up to this many seconds is judged whole. A stream's rows come up to
+    three times as late."""
 
 
 class Postprocessing(Settings):

@@ -89,7 +89,7 @@ def print_rules(rules: Mapping[str, Rule], file: TextIO | None = None) -> None:
         header += ["Low threshold", "Gap (s)"]
     rows = []
     for label, rule in rules.items():
-        length = "-" if rule.method == "none" else f"{rule.length:g}"
+        length = "-" if rule.method in ("none", "edges") else f"{rule.length:g}"
         row = [label, rule.method, length, f"{rule.threshold:g}"]
         if rule.method == "hysteresis":
             row += [f"{rule.low:g}", f"{rule.gap:g}"]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from harken.audio.samples import LOWEST_RATE
 from harken.detection.options import AudioOptions
 from harken.errors import LabelError
-from harken.events import Band
+from harken.events import Band, Floats
 from harken.search.examples import Mark, read_stretch, spread
 from harken.search.frames import GROUP_BANDS, GROUPS
 from harken.search.spectra import FrontEnd
@@ -128,30 +130,55 @@ def _measure(label: str, marks: Sequence[Mark], options: AudioOptions) -> tuple[
     return Extent(label, seconds, Band(low, min(high, rate / 2)), band), rate
 
 
-def _top_frequency(mark: Mark, options: AudioOptions) -> tuple[float, int] | None:
-    """The frequency below which a mark stands out, and the sample rate. None if it has no audio."""
-    event = mark.event
-    length = min(event.offset - event.onset, 10)
+class Surroundings(NamedTuple):
+    """The power spectra of a sound and of the audio around it."""
+
+    rate: int
+    hertz: Floats  # (bins,)
+    powers: Floats  # (spectra, bins)
+    # The sound's own spectra.
+    own: slice
+
+    @property
+    def background(self) -> Floats:
+        # For noise, the mean is 2.8 times this quantile.
+        return 2.8 * np.quantile(self.powers, 0.3, axis=0)
+
+
+def surroundings(
+    path: Path, onset: float, offset: float, options: AudioOptions
+) -> Surroundings | None:
+    """Of a sound's first seconds. None if the recording ends before it."""
+    length = min(offset - onset, 10)
     reach = min(6 * length, 10)
-    start = max(0, event.onset - reach)
-    stretch = read_stretch(mark.recording.path, start, event.onset + length + reach, options)
-    pieces = list(stretch.pieces)
+    start = max(0, onset - reach)
+    pieces = list(read_stretch(path, start, onset + length + reach, options).pieces)
     rate = pieces[0][0] if pieces else 1
     samples = np.concatenate([np.zeros(0, np.float32), *(piece for _, piece in pieces)])
-    if len(samples) <= (event.onset - start) * rate:
+    if len(samples) <= (onset - start) * rate:
         return None
 
     window = 2 ** round(math.log2(max(_SHORTEST_WINDOW, rate * min(length / 4, 0.05))))
     hop = window // 2
     padded = np.pad(samples - samples.mean(), (hop, window), "symmetric")
     windows = sliding_window_view(padded, window)[::hop] * np.hanning(window).astype(np.float32)
-    powers = np.abs(np.fft.rfft(windows)) ** 2  # (frames, bins)
-    first = int((event.onset - start) * rate / hop)
-    own = powers[first : first + math.ceil(length * rate / hop) + 1].mean(axis=0)
-    # For noise, the mean is 2.8 times this quantile. Sound counts down to 50 dB below the peak.
-    background = np.maximum(2.8 * np.quantile(powers, 0.3, axis=0), own.max() * 1e-5 + 1e-20)
+    powers = np.abs(np.fft.rfft(windows)) ** 2
+    first = int((onset - start) * rate / hop)
+    own = slice(first, first + math.ceil(length * rate / hop) + 1)
+    return Surroundings(rate, np.fft.rfftfreq(window, 1 / rate), powers, own)
+
+
+def _top_frequency(mark: Mark, options: AudioOptions) -> tuple[float, int] | None:
+    """The frequency below which a mark stands out, and the sample rate. None if it has no audio."""
+    around = surroundings(mark.recording.path, mark.event.onset, mark.event.offset, options)
+    if around is None:
+        return None
+    rate = around.rate
+    own = around.powers[around.own].mean(axis=0)
+    # Sound counts down to 50 dB below the peak.
+    background = np.maximum(around.background, own.max() * 1e-5 + 1e-20)
     rise = np.log(np.maximum(own / (2 * background), 1)) ** 2
     if not rise.any():
         return rate / 2, rate
     top_bin = int(np.searchsorted(np.cumsum(rise), 0.95 * rise.sum()))
-    return (top_bin + 2) * rate / window, rate
+    return (top_bin + 2) * float(around.hertz[1]), rate

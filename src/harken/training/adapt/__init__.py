@@ -11,7 +11,7 @@ from harken.training.adapt.cnn import fit_cnn
 from harken.training.adapt.encoder import fit_to_encoder
 from harken.training.adapt.lengths import short_sound
 from harken.training.data.manifest import SCORED_ROLES, Listed, recordings_of
-from harken.training.recipe.files import Table, from_table, to_table
+from harken.training.recipe.files import from_table, to_table
 from harken.training.recipe.settings import Recipe
 from harken.training.recipe.stages import scale_schedule
 
@@ -52,7 +52,14 @@ def adapt_network(
     if rule["method"] == "edges" and not network.get("edges"):
         rule["method"] = "median"
     if "frame" in recipe.adapt:
-        rule["length"] = _rule_length(rule, network, learning)
+        short = round(short_sound(learning) * _FILTER_SHARE, 6)
+        rule["length"] = min(rule["length"], short or math.inf)
+        rule["margin"] = round(_MARGIN_SHARE * network["window"] / network["time_expansion"], 6)
+    if teacher:
+        for stage in settings["stages"].values():
+            # Its scores are labels, so this audio is used even where guesses would not be.
+            batch = stage["batch"]
+            batch["unlabelled"] = batch.get("unlabelled") or batch.get("strong", 1)
     settings["adapt"] = [name for name in recipe.adapt if name == "steps"]
     return from_table(settings, "the adapted recipe")
 
@@ -86,9 +93,3 @@ def _shows_edges(sets: Sequence[Listed], teacher: Detector | None) -> bool:
     has_clips = any(each.role == "clips" for each in sets)
     events = (event for recording in recordings_of(sets) for event in recording.events or ())
     return has_clips or any(event.confidence == 1 for event in events)
-
-
-def _rule_length(rule: Table, network: Table, sets: Sequence[Listed]) -> float:
-    if rule["method"] == "edges":
-        return round(_MARGIN_SHARE * network["window"] / network["time_expansion"], 6)
-    return min(rule["length"], round(short_sound(sets) * _FILTER_SHARE, 6) or math.inf)

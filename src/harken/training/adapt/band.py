@@ -8,28 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from harken.detection.options import AudioOptions
 from harken.errors import AudioError
 from harken.events import Band, Event, Floats
 from harken.labels.sets import Recording
-from harken.search.examples import read_stretch, spread
+from harken.search.examples import spread
+from harken.search.front_ends import surroundings
 
 _SOUNDS_MEASURED = 200
 _MOST_SOUNDS_PER_CLASS = 40
 _FEWEST_SOUNDS_PER_CLASS = 4
-# The audio that is read on each side of a sound: so many of its lengths, within these seconds.
-_REACH_IN_LENGTHS = 6
-_LONGEST_STRETCH = 5.0
 # Of a clip without times, this share of the spectra is taken for the sound: the loudest.
 _LOUDEST_SHARE = 0.1
 
 # Frequencies are compared on one grid, of twelve steps to an octave, whatever the sample rate.
 _GRID = np.geomspace(8, 8 * 2**16, 16 * 12 + 1)
-# For noise, the mean power is 2.8 times this quantile.
-_BACKGROUND_QUANTILE = 0.3
-_MEAN_OVER_QUANTILE = 2.8
 # A class stands out where its sounds rise above the background by more than this on average.
 _LEAST_DECIBELS = 2.5
 # The band holds all but this share of a class's rise at each end, and reaches further by a factor.
@@ -101,37 +95,21 @@ def _measured_band(sounds: Sequence[_Sound], options: AudioOptions) -> Band | No
 
 def _rise(sound: _Sound, options: AudioOptions) -> Floats:
     """The decibels by which a sound exceeds its surroundings, at each frequency of the grid."""
-    onset = sound.event.onset if sound.event else 0.0
-    length = _LONGEST_STRETCH
-    if sound.event:
-        length = min(length, sound.event.offset - onset)
-    reach = min(_REACH_IN_LENGTHS * length, _LONGEST_STRETCH)
-    start = max(0.0, onset - reach)
-    pieces = list(read_stretch(sound.path, start, onset + length + reach, options).pieces)
-    rate = pieces[0][0] if pieces else 1
-    samples = np.concatenate([np.zeros(0, np.float32), *(piece for _, piece in pieces)])
-    if len(samples) <= (onset - start) * rate:
+    span = (sound.event.onset, sound.event.offset) if sound.event else (0.0, math.inf)
+    around = surroundings(sound.path, *span, options)
+    if around is None:
         return np.zeros(len(_GRID))
-
-    size = 2 ** round(math.log2(max(64, rate * min(length / 4, 0.05))))
-    hop = size // 2
-    padded = np.pad(samples - samples.mean(), (hop, size), "symmetric")
-    frames = sliding_window_view(padded, size)[::hop] * np.hanning(size).astype(np.float32)
-    powers = np.abs(np.fft.rfft(frames)) ** 2  # (spectra, bins)
-    if sound.event:
-        first = int((onset - start) * rate / hop)
-        sounding = powers[first : first + math.ceil(length * rate / hop) + 1]
-    else:
-        sounding = powers[powers.sum(axis=1).argsort()[-math.ceil(_LOUDEST_SHARE * len(powers)) :]]
+    sounding = around.powers[around.own]
+    if sound.event is None:
+        loudest = math.ceil(_LOUDEST_SHARE * len(sounding))
+        sounding = sounding[sounding.sum(axis=1).argsort()[-loudest:]]
     own = sounding.mean(axis=0)
 
-    background = _MEAN_OVER_QUANTILE * np.quantile(powers, _BACKGROUND_QUANTILE, axis=0)
     # Above a codec's cut-off, or in digital silence, anything at all would stand out.
     floor = max(np.median(own) / 4, own.max() * 1e-7, 1e-30)
-    decibels = 10 * np.log10(np.maximum(own / np.maximum(background, floor), 1))
-    hertz = np.fft.rfftfreq(size, 1 / rate)
+    decibels = 10 * np.log10(np.maximum(own / np.maximum(around.background, floor), 1))
     # The lowest bin would stand for all that lies below it, and is the noisiest.
-    return np.interp(_GRID, hertz[1:], decibels[1:], left=0, right=0)
+    return np.interp(_GRID, around.hertz[1:], decibels[1:], left=0, right=0)
 
 
 def _two_digits(hertz: float) -> float:
