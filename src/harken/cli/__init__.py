@@ -139,7 +139,10 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     status = run()
-    gc.freeze()  # Or the exit would go through all that Numba or torch have loaded since.
+    # Or the exit would go through all that Numba has loaded. But Triton, which torch loads,
+    # reports frozen objects as leaks.
+    if "torch" not in sys.modules:
+        gc.freeze()
     sys.exit(status)
 
 
