@@ -1,4 +1,4 @@
-"""The tables and the plot of docs/results.md, from the ablations' results."""
+"""The tables and the plot of docs/ablations.md, from the ablations' results."""
 
 import json
 from pathlib import Path

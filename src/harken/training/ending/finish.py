@@ -63,8 +63,6 @@ def finish(choice: Choice, output: Path, precision: Precision, overwrite: bool) 
     recipe = choice.recipe
     sets = choice.trained[0].sets
     provenance: dict[str, Any] = {"harken": version("harken"), "recipe": without_paths(recipe)}
-    if choice.reason:
-        provenance["choice"] = choice.reason
     if sets.test:
         provenance["test"] = _test(choice, sets, report)
     validator = _Validator([each for each in sets.validation if each.events], recipe, report)
