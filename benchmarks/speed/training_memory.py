@@ -12,6 +12,8 @@ from benchmarks.speed.inputs import recording
 
 RATE = 16_000
 SHORT_RUN = (
+    "--recipe=frozen-encoder",
+    "--set=stages.detection.batch.unlabelled=2",
     "--encoder=whisper-tiny",
     "--precision=float32",
     "--set=cached_examples=60",

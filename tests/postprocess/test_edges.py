@@ -39,6 +39,11 @@ def test_a_threshold_keeps_or_drops_whole_sounds():
     assert spans(scores, 0.65) == [(10, 30)]
 
 
+def test_the_pause_between_two_sounds_is_none():
+    scores = scores_of([(90, 96, 0.9), (190, 196, 0.9)], edge=0.6)
+    assert spans(scores, threshold=0) == [(90, 96), (190, 196)]
+
+
 def test_a_sound_that_outlasts_the_margin_is_one_row():
     assert spans(scores_of([(5, 390, 0.9)])) == [(5, 390)]
 

@@ -8,6 +8,7 @@ Frames are settled in fixed blocks, each seen with a margin on both sides. The r
 the same however the stream arrives.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -105,9 +106,8 @@ def _paint(rows: Floats) -> Floats:
     fits = np.sqrt(onsets.scores[first] * offsets.scores[second] * np.exp(doubts))
 
     likely = np.flatnonzero(means > _FAINTEST_SOUND)
-    confidences = np.sqrt(means.clip(min=0) * fits)
-    ranked = likely[np.argsort(-confidences[likely], kind="stable")]
-    painted = _fill(starts[ranked], stops[ranked], confidences[ranked], count * width)
+    ranked = likely[np.argsort(-(means * fits)[likely], kind="stable")]
+    painted = _fill(starts[ranked], stops[ranked], fits[ranked], sums)
     return painted.reshape(count, width)[:, :frames]
 
 
@@ -146,11 +146,14 @@ def _pairs(onsets: _Edges, offsets: _Edges, width: int) -> tuple[Integers, Integ
     return np.divmod(np.unique(np.concatenate(pairs)), max(1, len(offsets.places)))
 
 
-def _fill(starts: Integers, stops: Integers, confidences: Floats, places: int) -> Floats:
-    """Paint spans in order of merit. Each gives way to better ones, or is dropped."""
-    painted = np.zeros(places, np.float32)
-    taken = bytearray(places)
-    for start, stop, confidence in zip(starts.tolist(), stops.tolist(), confidences, strict=True):
+def _fill(starts: Integers, stops: Integers, fits: Floats, sums: Floats) -> Floats:
+    """Paint spans in order of merit. Each gives way to better ones, or is dropped.
+
+    `sums` has the total of a row's frame scores up to each place.
+    """
+    painted = np.zeros(len(sums), np.float32)
+    taken = bytearray(len(sums))
+    for start, stop, fit in zip(starts.tolist(), stops.tolist(), fits.tolist(), strict=True):
         first = taken.find(0, start, stop)
         if first < 0:
             continue
@@ -158,7 +161,11 @@ def _fill(starts: Integers, stops: Integers, confidences: Floats, places: int) -
         end = stop if end < 0 else end
         if end - first + 1 < (1 - _MOST_OVERLAP) * (stop - start):
             continue
-        painted[first:end] = confidence
+        # Of what is left, or the pause between two sounds would borrow their scores.
+        mean = (sums[end] - sums[first]) / (end - first)
+        if mean <= _FAINTEST_SOUND:
+            continue
+        painted[first:end] = math.sqrt(mean * fit)
         # With a frame on either side, which stays empty and so keeps two sounds apart.
         before = max(0, first - 1)
         taken[before : end + 1] = b"\1" * (end + 1 - before)
