@@ -35,7 +35,7 @@ def test_format_1_is_written_again_with_nothing_lost(name, tmp_path):
     old = json.loads((FORMAT_1 / name / "model.json").read_text())
     read_description(FORMAT_1 / name).write(tmp_path / "model.json")
     new = json.loads((tmp_path / "model.json").read_text())
-    assert (old.pop("format"), new["format"]) == (1, 2)
+    assert (old.pop("format"), new["format"]) == (1, 3)
     flat = new | (new["architecture"] or {"encoder": None, "network": None})
     assert only_keys_of(old, flat) == old
     assert read_description(tmp_path).format == 2
@@ -60,7 +60,7 @@ def test_a_graph_with_an_unknown_encoder_runs_on_onnx(tmp_path, cli):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": 3}, "needs a newer harken"),
+        ({"format": 99}, "needs a newer harken"),
         ({"classes": ["a", "a"]}, "named twice"),
         ({"bands": {"quiet": [1, 2]}}, "not one of the classes"),
         ({"bands": {"loud": [2, 1]}}, "from low to high"),

@@ -47,3 +47,14 @@ def test_encoders():
 def test_recipes():
     stages = read_recipe(STORED / "format-1/recipe.toml").stages
     assert [stage.steps for stage in stages] == [5910, 5910, 11_820]
+
+
+def test_the_default_recipe_of_format_2():
+    recipe = read_recipe(STORED / "format-2/recipe.toml")
+    assert (recipe.network.context.kind, recipe.optimiser, recipe.beside) == ("gru", "adamw", None)
+    assert [stage.steps for stage in recipe.stages] == [40, 750]
+
+
+def test_the_default_recipe_of_format_3():
+    recipe = read_recipe(STORED / "format-3/recipe.toml")
+    assert (recipe.network.system, recipe.beside.network.system) == ("cnn", "mat-sed")
