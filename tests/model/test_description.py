@@ -38,7 +38,7 @@ def test_format_1_is_written_again_with_nothing_lost(name, tmp_path):
     assert (old.pop("format"), new["format"]) == (1, 3)
     flat = new | (new["architecture"] or {"encoder": None, "network": None})
     assert only_keys_of(old, flat) == old
-    assert read_description(tmp_path).format == 2
+    assert read_description(tmp_path).format == 3
 
 
 def test_a_format_1_model_with_local_windows_can_still_be_fast(tmp_path):

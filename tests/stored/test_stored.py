@@ -27,8 +27,6 @@ STORED = ROOT / "tests/stored"
         ("format-1", "ensemble", "onnx"),
         ("format-2", "mat-sed", "torch"),
         ("format-2", "mat-sed", "onnx"),
-        ("format-3", "cnn", "torch"),
-        ("format-3", "cnn", "onnx"),
     ],
 )
 def test_models(folder, name, engine):
@@ -36,6 +34,16 @@ def test_models(folder, name, engine):
     scores = detector.score(seeded.waveform(16_000, 3.0), 16_000)
     expected = np.load(STORED / folder / "scores.npz")[name]
     np.testing.assert_allclose(scores.values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["torch", "onnx"])
+def test_a_model_with_onsets_and_offsets(engine):
+    detector = harken.load(STORED / "format-3/cnn", engine=engine)
+    rule = detector.postprocessing.default
+    assert (rule.method, rule.margin) == ("edges", 0.64)
+    scores = detector.unfiltered().score(seeded.waveform(16_000, 3.0), 16_000)
+    expected = np.load(STORED / "format-3/scores.npz")["cnn"]
+    np.testing.assert_allclose(scores.layers, expected, atol=1e-4)
 
 
 def test_encoders():
