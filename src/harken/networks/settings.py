@@ -326,14 +326,21 @@ class CnnSettings(NetworkSettings):
         return self.sample_rate
 
     def check_encoder(self, encoder: EncoderSettings | None) -> None:
-        low, high = self.band
-        if not low < high <= self.sample_rate / 2:
-            raise ValueError("the band must go from low to high, and end by half the sample rate")
+        # Only now, as a recipe may give one of these and leave the others to the data.
+        if self.band[1] > self.sample_rate / 2:
+            raise ValueError(f"the band must end by half the sample rate of {self.sample_rate} Hz")
         hop = self.frame * self.sample_rate / self.spectra_per_frame
         if not math.isclose(hop, round(hop)):
             raise ValueError(f"a frame does not divide into whole samples at {self.sample_rate} Hz")
         if self.spectrum > self.window:
             raise ValueError("the spectrum must not be longer than the window")
+
+    @field_validator("band")
+    @classmethod
+    def _rises(cls, band: tuple[float, float]) -> tuple[float, float]:
+        if band[0] >= band[1]:
+            raise ValueError("must go from low to high")
+        return band
 
 
 class BeatsStrongSettings(NetworkSettings):

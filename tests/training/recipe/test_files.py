@@ -51,6 +51,8 @@ def test_the_recipe_beside_shares_the_data_and_the_encoder_and_keeps_its_own_net
 def test_a_fault_beside_is_named_there():
     with pytest.raises(RecipeError, match=r"\[beside\]: network.widht: unknown"):
         read_recipe("quick", {"beside.network.widht": 4})
+    with pytest.raises(RecipeError, match=r"beside\.encoder: is shared"):
+        read_recipe("quick", {"beside.encoder.layers": 2})
 
 
 @pytest.mark.parametrize("base", ["quick", "accurate"])

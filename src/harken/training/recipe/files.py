@@ -53,11 +53,12 @@ def from_table(settings: Table, source: str | Path) -> Recipe:
     if beside is not None and _tables_in(settings).get("encoder", {}).get("weights") != "none":
         if not isinstance(beside, dict):
             raise RecipeError(f"{source}: beside: must be a table")
-        own = {key: value for key, value in beside.items() if key not in _SHARED}
+        if misplaced := [key for key in beside if key in _SHARED]:
+            raise RecipeError(f"{source}: beside.{misplaced[0]}: is shared, so set it outside")
         shared = {key: settings[key] for key in _SHARED if key in settings}
         # Checked first without it, so that a fault in a shared table is not blamed on it.
         from_table(settings | {"encoder": {"weights": "none"}, "stages": stages}, source)
-        settings["beside"] = from_table(own | shared, f"{source}, [beside]")
+        settings["beside"] = from_table(beside | shared, f"{source}, [beside]")
     try:
         return Recipe.model_validate(settings)
     except ValidationError as cause:
@@ -69,8 +70,7 @@ def to_table(recipe: Recipe) -> Table:
     settings = recipe.model_dump(mode="json", exclude_none=True)
     stages = {stage.pop("name"): stage for stage in settings["stages"]}
     if recipe.beside:
-        beside = to_table(recipe.beside)
-        settings["beside"] = {key: value for key, value in beside.items() if key not in _SHARED}
+        settings["beside"] = _unshared(to_table(recipe.beside))
     return settings | {"format": FORMAT, "stages": stages}
 
 
@@ -84,6 +84,10 @@ def without_paths(recipe: Recipe) -> Table:
     if recipe.teacher.model:
         settings["teacher"]["model"] = Path(recipe.teacher.model).name
     return settings
+
+
+def _unshared(beside: Table) -> Table:
+    return {key: value for key, value in beside.items() if key not in _SHARED}
 
 
 def _as_in_file(problem: str, stages: list[str]) -> str:
@@ -119,7 +123,9 @@ def _with_base(own: Table, folder: Path, extending: tuple[Path, ...]) -> Table:
     if "extends" in own:
         base = _read_with_bases(str(own.pop("extends")), folder, extending)
     if "extends" in _tables_in(own).get("beside", {}):
-        own["beside"] = _with_base(own["beside"], folder, extending)
+        given = {key: value for key, value in own["beside"].items() if key in _SHARED}
+        # The shared tables of its base give way. Those of its own are left to be reported.
+        own["beside"] = _unshared(_with_base(own["beside"], folder, extending)) | given
         base.pop("beside", None)
     _fit_to_changes(base, own)
     return _merged(base, own)
