@@ -151,7 +151,10 @@ def _gains_from_int8(model: onnx.ModelProto) -> bool:
     """Whether enough weights are in linear layers, as convolutions and GRUs stay in float32."""
     sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
     others = {
-        name for node in model.graph.node if node.op_type in ("Conv", "GRU", "LSTM") for name in node.input
+        name
+        for node in model.graph.node
+        if node.op_type in ("Conv", "GRU", "LSTM")
+        for name in node.input
     }
     in_others = sum(sizes.get(name, 0) for name in others)
     in_linear = sum(sizes[name] for name in linear_layers(model))
