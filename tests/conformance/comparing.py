@@ -46,6 +46,8 @@ def detector_giving(description, frame_scores, clip_scores=None):
     """A model's post-processing, on given scores."""
 
     class Engine:
+        outputs = ("frame_scores", "clip_scores")
+
         def run(self, window, outputs):
             return {"frame_scores": frame_scores, "clip_scores": clip_scores}
 

@@ -94,7 +94,7 @@ def test_crnn(pretrained, student):
         block0=student.blocks[0], cnn=student.blocks[6], merged=student.merge, gru=student.gru
     )
     inputs = student.encode_frozen(WAVEFORM)
-    frames, clip, _ = student.predict(inputs)
+    frames, clip, *_ = student.predict(inputs)
     check_fixture(
         "dcase2024-crnn",
         TOLERANCE,

@@ -80,10 +80,10 @@ def test_mat_sed():
     block10 = list(network.encoder(mel))[9]
     check_fixture("mat-sed", 2e-3, mel=mel[0, :, ::27], block10=block10[0, ::17, ::16])
 
-    frames, clip, tags = network.predict(mel, WHOLE)
+    frames, clip, tags, _ = network.predict(mel, WHOLE)
     check_fixture("mat-sed", SCORE_TOLERANCE, frame=frames[0].T, clip=clip[0], tags=tags[0])
 
-    frames, clip, _ = network.predict(
+    frames, clip, *_ = network.predict(
         mel, ForwardOptions(Fusion(step=0.49, cover_every_frame=False))
     )
     check_fixture(
@@ -104,7 +104,7 @@ def test_mat_sed():
     }
     slices = {name: value[0, ::9, ::16] for name, value in features.items()}
     check_fixture("mat-sed", 3e-4, **slices)
-    frames, clip, tags = network.predict(mel, FUSED)
+    frames, clip, tags, _ = network.predict(mel, FUSED)
     check_fixture(
         "mat-sed", SCORE_TOLERANCE, win_frame=frames[0].T, win_clip=clip[0], win_tags=tags[0]
     )
@@ -112,7 +112,7 @@ def test_mat_sed():
 
 def test_mat_sed_from_the_authors_main_branch():
     network = seeded_network("mat-sed-main")
-    frames, clip, tags = network.predict(network.encoder.front_end(WAVEFORM), WHOLE)
+    frames, clip, tags, _ = network.predict(network.encoder.front_end(WAVEFORM), WHOLE)
     check_fixture(
         "mat-sed",
         SCORE_TOLERANCE,

@@ -53,7 +53,7 @@ _LEARNING_FAST = """
 [stages.detection]
 steps = 80
 validate_every = 40
-learning_rates = { context = 1e-2, heads = 2e-2 }
+learning_rates = { context = 2e-2, heads = 1e-1 }
 objective.teacher_decay = 0.8
 """
 _SHRUNK = {
