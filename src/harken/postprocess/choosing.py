@@ -18,6 +18,7 @@ from harken.metrics.matching import DEFAULT_COLLAR
 from harken.metrics.tally import f1
 from harken.postprocess.calibration import calibrate
 from harken.postprocess.candidates import candidates
+from harken.postprocess.edges import NO_EDGE_SCORES
 from harken.postprocess.hysteresis import sigmoid
 from harken.postprocess.labelled import LabelledScores
 from harken.postprocess.settings import Method, Postprocessing, Rule
@@ -74,7 +75,7 @@ class Chooser:
         if not any(map(labelled.has_edges, self._columns)):
             self._methods -= {"edges"}
             if not self._methods:
-                raise UsageError("the method `edges` needs a model that scores onsets and offsets")
+                raise UsageError(NO_EDGE_SCORES)
         limited = goal.false_alarms_per_hour is not None
         self._thresholds = _FINE_THRESHOLDS if limited else _THRESHOLDS
         self._fold_counts = functools.cache(self._count_by_fold)

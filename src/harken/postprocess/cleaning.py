@@ -9,7 +9,7 @@ import numpy as np
 
 from harken.errors import UsageError
 from harken.events import Floats, Scores
-from harken.postprocess.edges import EdgePairing
+from harken.postprocess.edges import NO_EDGE_SCORES, EdgePairing
 from harken.postprocess.filters import RankFilter
 from harken.postprocess.hysteresis import Hysteresis
 from harken.postprocess.settings import Calibration, Rule
@@ -70,7 +70,7 @@ class _Group:
         elif block.shape[1] == 3:
             frames = block[:, :, self.columns]
         else:
-            raise UsageError("the method `edges` needs a model that scores onsets and offsets")
+            raise UsageError(NO_EDGE_SCORES)
         for step in self._steps:
             frames = step.feed(frames, last)
         self.settled = np.concatenate([self.settled, frames])

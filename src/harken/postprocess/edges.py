@@ -16,6 +16,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from harken.events import Floats, Integers
 
+NO_EDGE_SCORES = "the method `edges` needs a model that scores onsets and offsets"
+
 # No sound is looked for where its mean frame score would be below this.
 _FAINTEST_SOUND = 0.01
 # An onset is paired with the next few offsets above each of these scores. The lowest is also the

@@ -219,7 +219,7 @@ def _describe(
         bands = {label: inherited[label] for label in taught if label in inherited} | bands
         if recipe.teacher.keep_rules:
             rules = {label: teacher.postprocessing.rule(label) for label in taught}
-            if not getattr(recipe.network, "edges", False):
+            if not recipe.has_edges:
                 rules = {label: rule for label, rule in rules.items() if rule.method != "edges"}
             # The scores that the student learns have been through the teacher's mask already.
             changes = {"classes": rules | postprocessing.classes, "weak_mask": False}

@@ -217,7 +217,7 @@ class Trainer:
             self.description.timing,
             self.recipe.targets,
             self.recipe.teacher.weight,
-            with_edges=getattr(self.recipe.network, "edges", False),
+            with_edges=self.recipe.has_edges,
         )
         return Batches(streams, shares_for(stage.batch, self.streams), encode, seed)
 

@@ -29,7 +29,7 @@ _NAMES: dict[Option, str] = {
 _EVEN = (0.5, 0.5)
 # An encoder hears up to here, in steps that blur what needs shorter frames than this.
 _ENCODER_HERTZ = 8000
-_ENCODER_SECONDS = 0.01
+_ENCODER_SECONDS = 0.015
 # A gain must exceed the standard error of the small network's figure, and at least this.
 _LEAST_GAIN = 0.02
 # A 95 % interval is so many standard errors wide.
@@ -131,7 +131,7 @@ def _out_of_reach(small: Fitted) -> str | None:
         return "there is no validation audio to measure one on"
     if sum(network.band) / 2 > _ENCODER_HERTZ:
         return f"most of these sounds' band lies above the {_ENCODER_HERTZ} Hz that one hears"
-    if network.frame < _ENCODER_SECONDS * 1.5:
+    if network.frame < _ENCODER_SECONDS:
         return "these sounds are so short that one would blur them"
     return None
 

@@ -146,6 +146,11 @@ class Recipe(Settings):
         """The stages that have any steps."""
         return [stage for stage in self.stages if stage.steps]
 
+    @property
+    def has_edges(self) -> bool:
+        """Whether the network scores onsets and offsets."""
+        return isinstance(self.network, MatSedSettings | CnnSettings) and self.network.edges
+
     def shares_of(self, stream: Stream) -> set[int]:
         """A stream's shares in the batches that name it, here and beside."""
         stages = self.active_stages + (self.beside.active_stages if self.beside else [])
