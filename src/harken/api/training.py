@@ -15,7 +15,7 @@ from harken.files import Location
 from harken.labels.contents import LabelOptions
 from harken.model.description import Precision
 from harken.model.folder import check_vacant
-from harken.settings import Names
+from harken.settings import Names, Options
 from harken.training.recipe.files import read_recipe
 from harken.training.recipe.settings import Recipe
 
@@ -36,7 +36,7 @@ Paths = Annotated[tuple[Path, ...], BeforeValidator(_as_paths)]
 NameOrPath = Annotated[str, BeforeValidator(_as_text)]
 
 
-class TrainOptions(LabelOptions, AudioOptions):
+class _SetOptions(Options):
     """Sets that are given here take the place of the recipe's."""
 
     labelled: Paths = ()
@@ -51,6 +51,9 @@ class TrainOptions(LabelOptions, AudioOptions):
     validation: Paths = ()
     """A set with times to validate and tune on. If left out, some training audio is held out."""
 
+
+# The help lists the last base's options first.
+class TrainOptions(LabelOptions, AudioOptions, _SetOptions):
     teacher: NameOrPath | None = None
     """A named model or a model folder, whose scores on the training audio a small model learns."""
 
