@@ -66,3 +66,8 @@ def test_the_default_recipe_of_format_2():
 def test_the_default_recipe_of_format_3():
     recipe = read_recipe(STORED / "format-3/recipe.toml")
     assert (recipe.network.system, recipe.beside.network.system) == ("cnn", "mat-sed")
+
+
+def test_a_recipe_with_noise_for_the_student():
+    (stage,) = read_recipe(STORED / "format-4/recipe.toml").stages
+    assert (stage.objective.loss, stage.objective.noise.time_masks) == ("cross-entropy", 12)

@@ -25,13 +25,13 @@ from harken.networks.backbone import Backbone
 from harken.networks.settings import Fusion
 from harken.training.data.crops import fit
 from harken.training.objectives import augment
-from harken.training.recipe.augmentation import Augmentation
+from harken.training.recipe.augmentation import Augmentation, Noise
 
 log = logging.getLogger(__name__)
 
 # Relative to the features' size. Whisper's move by under a tenth.
 _MOST_INT8_ERROR = 0.2
-_SPECTROGRAM_AUGMENTATION = {"filterbank_jitter", "frequency_warp", "filter_decibels"}
+_SPECTROGRAM_AUGMENTATION = {"filterbank_jitter", *Noise.model_fields}
 _BACKBONE_SETTINGS = {"window", "frame", "stft_window", "most_gain", "remove_offset"}
 
 # Maps one spectrogram to (steps, layers, width).

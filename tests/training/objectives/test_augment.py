@@ -72,6 +72,19 @@ def test_filter_augment_has_two_to_four_steps_of_at_least_four_bands():
     assert torch.cat(widths).min() == 4
 
 
+@pytest.mark.parametrize(
+    ("setting", "axis", "most"), [("band_masks", 2, 16), ("time_masks", 1, 20)]
+)
+def test_masks_flatten_whole_bands_or_moments_to_the_background(setting, axis, most):
+    mel = torch.randn(20, 64, 400)
+    masked = augment.distort(Augmentation(**{setting: 2}), mel, WhisperFrontEnd())
+    flattened = masked == mel.median(dim=2, keepdim=True).values
+    assert (flattened | (masked == mel)).all()
+    widths = flattened.all(dim=axis).sum(dim=1)
+    assert widths.max() <= most
+    assert len(widths.unique()) > 3
+
+
 def test_frequency_warp_moves_bands_by_no_more_than_its_limit():
     bands = torch.arange(128.0).view(1, -1, 1)
     moves = torch.stack([augment.frequency_warp(bands, 0.03) - bands for _ in range(50)]).abs()

@@ -95,6 +95,34 @@ def test_a_mean_teacher_without_consistency_is_supervised():
     )
 
 
+def test_only_the_student_hears_the_noise_and_only_in_the_taught_streams():
+    batch = mixed_batch()
+    settings = {"consistency": 1, "consistency_on": ["unlabelled"], "tag_weight": 0}
+    plain = losses_of(objective_of("mean-teacher", **settings), batch)
+    objective = objective_of("mean-teacher", noise={"filter_decibels": (-20, 20)}, **settings)
+    heard = []
+    objective.teacher.encoder.register_forward_pre_hook(lambda _, mels: heard.extend(mels))
+    noisy = losses_of(objective.train(), batch)
+
+    torch.testing.assert_close(noisy["frames"], plain["frames"])
+    assert noisy["consistency"] > 1e-8 > plain["consistency"]
+    torch.testing.assert_close(heard, [objective.student.prepare(batch.inputs[4:])])
+    assert objective.student.training
+    assert not objective.teacher.training
+
+
+@pytest.mark.parametrize(("loss", "each"), [("squared", 0.09), ("cross-entropy", math.log(2))])
+def test_a_mean_teacher_also_teaches_onsets_and_offsets(loss, each):
+    def scoring(value):
+        frames = torch.full((6, 5, 3), value)
+        return Prediction(frames, frames[:, 0], edges=torch.stack([frames] * 2, dim=2))
+
+    rule = objective_of("mean-teacher", loss=loss, clip_weight=0, edge_weight=3).rule
+    taught = torch.ones(6, 3, dtype=torch.bool)
+    total = rule.loss(scoring(0.5), scoring(0.2), mixed_batch().targets, taught)
+    assert float(total) == pytest.approx(each * (1 + 3 * 2))
+
+
 @pytest.mark.parametrize(("step", "share"), [(1, 0.5), (9, 0.1), (5000, 0.001)])
 def test_the_teacher_is_a_running_average(step, share):
     objective = objective_of("supervised")

@@ -15,7 +15,7 @@ from support.places import ROOT
 from harken.networks import settings as networks
 from harken.postprocess import settings as postprocessing
 from harken.training.recipe import data, objectives, scenes, settings
-from harken.training.recipe.augmentation import Augmentation
+from harken.training.recipe.augmentation import Augmentation, Noise
 from harken.training.recipe.files import read_recipe
 from harken.training.recipe.stages import Stage
 from harken.training.recipe.teacher import TeacherSettings
@@ -42,7 +42,8 @@ SECTIONS = {
     "`mean-teacher`": (objectives.MeanTeacher, objectives.Supervised),
     "`confident-mean-teacher`": (objectives.ConfidentMeanTeacher, objectives.MeanTeacher),
     "`self-training`": (objectives.SelfTraining, objectives.MeanTeacher),
-    "`augmentation`": (Augmentation, None),
+    "`augmentation`": (Augmentation, Noise),
+    "`noise`": (Noise, None),
     "`scenes`": (scenes.Scenes, None),
     "`scenes.layers`": (scenes.Layers, None),
     "`postprocessing`": (postprocessing.Postprocessing, None),

@@ -31,6 +31,13 @@ OBJECTIVES = [
     {"kind": "mean-teacher", "consistency": 2, "fusion": Fusion(window=1.0, step=0.5)},
     {"kind": "confident-mean-teacher", "consistency": 2, "consistency_on": ["weak"]},
     {"kind": "self-training", "consistency": 2},
+    {
+        "kind": "mean-teacher",
+        "consistency": 2,
+        "consistency_on": ["unlabelled"],
+        "loss": "cross-entropy",
+        "noise": {"filter_decibels": (-8, 8), "band_masks": 2, "time_masks": 4},
+    },
 ]
 
 
@@ -77,6 +84,7 @@ def losses_and_gradients(objective, micro_batch, batch=None):
         *((settings, tiny_network) for settings in OBJECTIVES),
         (OBJECTIVES[3], tiny_crnn),
         (OBJECTIVES[1], tiny_cnn),
+        (OBJECTIVES[5], tiny_cnn),
     ],
 )
 def test_micro_batches_give_the_whole_batch_s_losses_and_gradients(settings, build, checked):

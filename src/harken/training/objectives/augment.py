@@ -14,12 +14,15 @@ from torch import Tensor
 
 from harken.networks.layers.front_ends import FrontEnd
 from harken.training.data.batches import ALL_ROWS, Targets, send
-from harken.training.recipe.augmentation import Augmentation
+from harken.training.recipe.augmentation import Noise
 
 # FilterAugment's settings in MAT-SED's code.
 _FEWEST_RANGES = 2
 _MOST_RANGES = 4
 _FEWEST_BANDS_IN_RANGE = 4
+# The most that one mask covers.
+_BAND_MASK_SHARE = 1 / 8
+_TIME_MASK_SHARE = 1 / 40
 
 
 def time_shift(
@@ -94,6 +97,14 @@ def filter_gains(batch: int, bands: int, decibels: tuple[float, float]) -> Tenso
     return gains[:, range_of_band]
 
 
+def random_masks(batch: int, length: int, count: int, share: float) -> Tensor:
+    """(batch, length) flags on `count` stretches, as in SpecAugment (Park et al., 2019)."""
+    widths = (torch.rand(batch, count, 1) * share * length).round()
+    starts = (torch.rand(batch, count, 1) * (length - widths)).round()
+    places = torch.arange(length)
+    return ((places >= starts) & (places < starts + widths)).any(dim=1)
+
+
 @dataclass(frozen=True)
 class Distortion:
     """The changes to a batch's spectrograms that leave the labels as they are.
@@ -101,12 +112,12 @@ class Distortion:
     They follow from the seed, so that any rows of the batch are changed as in the whole.
     """
 
-    settings: Augmentation
+    settings: Noise
     batch: int
     seed: int
 
     @classmethod
-    def draw(cls, settings: Augmentation, batch: int) -> Self:
+    def draw(cls, settings: Noise, batch: int) -> Self:
         return cls(settings, batch, seed=int(torch.randint(2**31, ())))
 
     def apply(self, mel: Tensor, front_end: FrontEnd, rows: slice = ALL_ROWS) -> Tensor:
@@ -120,9 +131,20 @@ class Distortion:
                 gains = filter_gains(self.batch, mel.shape[1], settings.filter_decibels)
                 offsets = gains[rows] * front_end.units_per_decibel
                 mel = mel + send(offsets.to(mel.dtype), mel.device).unsqueeze(2)
+            if settings.band_masks or settings.time_masks:
+                mel = self._masked(mel, rows)
         return mel
 
+    def _masked(self, mel: Tensor, rows: slice) -> Tensor:
+        _, bands, spectra = mel.shape
+        settings = self.settings
+        in_bands = random_masks(self.batch, bands, settings.band_masks, _BAND_MASK_SHARE)
+        in_time = random_masks(self.batch, spectra, settings.time_masks, _TIME_MASK_SHARE)
+        hidden = in_bands[rows, :, None] | in_time[rows, None]
+        background = mel.median(dim=2, keepdim=True).values
+        return torch.where(send(hidden, mel.device), background, mel)
 
-def distort(settings: Augmentation, mel: Tensor, front_end: FrontEnd) -> Tensor:
+
+def distort(settings: Noise, mel: Tensor, front_end: FrontEnd) -> Tensor:
     """Draw a distortion for a whole batch, and apply it."""
     return Distortion.draw(settings, len(mel)).apply(mel, front_end)

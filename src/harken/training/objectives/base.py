@@ -26,6 +26,8 @@ class Prepared(NamedTuple):
     teacher_distortion: augment.Distortion
     # (batch, frames), where the objective hides frames: what becomes of each.
     masking: Tensor | None = None
+    # What only the student gets, in the examples that the teacher labels.
+    noise: augment.Distortion | None = None
 
 
 def distorting(distortion: augment.Distortion, rows: slice) -> ForwardOptions:

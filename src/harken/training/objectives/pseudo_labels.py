@@ -38,7 +38,7 @@ class PseudoLabelRule(Protocol):
 
 @dataclass(frozen=True)
 class MeanTeacher:
-    """The teacher's scores as they are, under a squared error (Tarvainen and Valpola, 2017)."""
+    """The teacher's scores as they are (Tarvainen and Valpola, 2017)."""
 
     settings: recipe.MeanTeacher
     description: Description
@@ -58,13 +58,22 @@ class MeanTeacher:
         if teacher.tags is not None and settings.tag_weight > 0:
             teacher_clip = teacher.tags
 
-        loss = masked_mean((student.frames - teacher.frames) ** 2, taught.unsqueeze(1), rows)
-        clip_loss = masked_mean((student.clip - teacher_clip) ** 2, taught, rows)
+        in_frames = taught.unsqueeze(1)
+        loss = masked_mean(self._distance(student.frames, teacher.frames), in_frames, rows)
+        clip_loss = masked_mean(self._distance(student.clip, teacher_clip), taught, rows)
         loss = loss + settings.clip_weight * clip_loss
         if student.tags is not None:
-            tag_loss = masked_mean((student.tags - teacher_clip) ** 2, taught, rows)
+            tag_loss = masked_mean(self._distance(student.tags, teacher_clip), taught, rows)
             loss = loss + settings.tag_weight * tag_loss
+        if student.edges is not None and teacher.edges is not None:
+            edge_losses = self._distance(student.edges, teacher.edges).sum(dim=2)
+            loss = loss + settings.edge_weight * masked_mean(edge_losses, in_frames, rows)
         return loss
+
+    def _distance(self, scores: Tensor, teacher_scores: Tensor) -> Tensor:
+        if self.settings.loss == "squared":
+            return (scores - teacher_scores) ** 2
+        return cross_entropy(scores, teacher_scores.nan_to_num(0))
 
 
 @dataclass(frozen=True)

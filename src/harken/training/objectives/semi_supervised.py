@@ -1,11 +1,15 @@
 """Learning to detect from labels, and from the averaged teacher's scores."""
 
+from typing import Self
+
 import torch
 from torch import Tensor
 
 from harken.model.description import Description
-from harken.networks.trainable import Trainable
-from harken.training.data.batches import ALL_ROWS, Targets, send
+from harken.networks.layers.front_ends import FrontEnd
+from harken.networks.trainable import ForwardOptions, Prediction, Trainable
+from harken.training.data.batches import ALL_ROWS, Batch, Targets, send
+from harken.training.objectives.augment import Distortion
 from harken.training.objectives.base import Losses, Prepared, distorting
 from harken.training.objectives.pseudo_labels import RULES
 from harken.training.objectives.supervised import Supervised, supervised_losses
@@ -30,29 +34,74 @@ class SemiSupervised(Supervised):
         self.rule = RULES[type(settings)](settings, description)
 
     @property
-    def runs_teacher(self) -> bool:
-        return self.settings.consistency > 0
+    def gathers_statistics(self) -> bool:
+        return self.settings.consistency > 0 and self.settings.noise is None
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.settings.noise:
+            self.teacher.eval()  # Dropout is noise too.
+        return self
+
+    def prepare(self, batch: Batch) -> Prepared:
+        prepared = super().prepare(batch)
+        if self.settings.noise is None:
+            return prepared
+        return prepared._replace(noise=Distortion.draw(self.settings.noise, len(batch.inputs)))
 
     def forward(self, batch: Prepared, step: int, rows: slice = ALL_ROWS) -> Losses:
         targets = batch.targets
+        taught = self._taught(targets)
         annotated = targets.annotated[rows]
         encoded = self.student.encode_frozen(batch.inputs[rows])
-        options = distorting(batch.student_distortion, rows)._replace(annotated=annotated)
+        options = _student_options(batch, taught, rows)._replace(annotated=annotated)
         student = self.student.predict(encoded, options)
         losses = supervised_losses(student, targets, self.settings, rows)
 
         weight = self.settings.consistency_at(step)
         if weight > 0:
-            options = distorting(batch.teacher_distortion, rows)
-            options = options._replace(annotated=annotated, fusion=self.settings.fusion)
+            options = ForwardOptions(fusion=self.settings.fusion, annotated=annotated)
             with torch.no_grad():
-                teacher = self.teacher.predict(encoded, options)
-            loss = self.rule.loss(student, teacher, targets, self._taught(targets), rows)
+                if batch.noise:
+                    teacher = self._on_clean(batch.inputs[rows], taught[rows], student, options)
+                else:
+                    distort = distorting(batch.teacher_distortion, rows).distort
+                    teacher = self.teacher.predict(encoded, options._replace(distort=distort))
+            loss = self.rule.loss(student, teacher, targets, taught, rows)
             losses["consistency"] = weight * loss
         return losses
+
+    def _on_clean(
+        self, inputs: Tensor, taught: Tensor, student: Prediction, options: ForwardOptions
+    ) -> Prediction:
+        """The teacher's scores. To save time, examples that it does not label get the student's."""
+        assert options.annotated is not None
+        (chosen,) = taught.any(dim=1).nonzero(as_tuple=True)
+        if len(chosen) == 0:
+            return Prediction._make(None if own is None else own.detach() for own in student)
+        options = options._replace(annotated=options.annotated[chosen])
+        teacher = self.teacher.predict(self.teacher.encode_frozen(inputs[chosen]), options)
+        return Prediction._make(
+            None if own is None or given is None else own.index_copy(0, chosen, given)
+            for own, given in zip(student, teacher, strict=True)
+        )
 
     def _taught(self, targets: Targets) -> Tensor:
         """(batch, classes): flags where the loss against the teacher applies."""
         chosen = [stream in self.settings.consistency_on for stream in STREAMS]
         in_chosen_stream = send(torch.tensor(chosen), targets.streams.device)[targets.streams]
         return targets.annotated & in_chosen_stream.unsqueeze(1)
+
+
+def _student_options(batch: Prepared, taught: Tensor, rows: slice) -> ForwardOptions:
+    usual = distorting(batch.student_distortion, rows)
+    noise = batch.noise
+    if noise is None:
+        return usual
+    noisy_rows = taught[rows].any(dim=1)[:, None, None]
+
+    def distort(mel: Tensor, front_end: FrontEnd) -> Tensor:
+        mel = usual.distort(mel, front_end)
+        return torch.where(noisy_rows, noise.apply(mel, front_end, rows), mel)
+
+    return ForwardOptions(distort=distort)

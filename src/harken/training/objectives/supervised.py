@@ -36,7 +36,7 @@ class Supervised(Objective):
         self.teacher = averaging.averaged_copy(network)
 
     @property
-    def runs_teacher(self) -> bool:
+    def gathers_statistics(self) -> bool:
         return False
 
     def forward(self, batch: Prepared, step: int, rows: slice = ALL_ROWS) -> Losses:
@@ -54,7 +54,7 @@ class Supervised(Objective):
 
     def after_step(self, step: int) -> None:
         averaging.update_average(self.teacher, self.student, self.settings.teacher_decay, step)
-        if not self.runs_teacher:
+        if not self.gathers_statistics:
             averaging.copy_batch_statistics(self.teacher, self.student)
 
     def candidates(self) -> dict[str, Trainable]:

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 
 from harken.networks.settings import Fusion
 from harken.settings import Fraction, Settings
+from harken.training.recipe.augmentation import Noise
 from harken.training.recipe.data import STREAMS, Stream
 
 Ramp = Literal["linear", "sigmoid", "gaussian"]
@@ -96,6 +97,9 @@ class SemiSupervised(Detection):
     consistency_on: tuple[Stream, ...] = STREAMS
     """The streams that the loss against the teacher applies to."""
 
+    noise: Noise | None = None
+    """Further changes to those streams, for the student. The teacher then hears them unchanged."""
+
     def consistency_at(self, step: int) -> float:
         if step >= self.ramp_steps:
             return self.consistency
@@ -104,6 +108,9 @@ class SemiSupervised(Detection):
 
 class MeanTeacher(SemiSupervised):
     kind: Literal["mean-teacher"]
+
+    loss: Literal["squared", "cross-entropy"] = "squared"
+    """How scores are compared with the teacher's. Squares are tiny where sounds are rare."""
 
 
 class ConfidentMeanTeacher(SemiSupervised):

@@ -22,7 +22,7 @@ from harken.training.recipe.stages import Stage
 from harken.training.recipe.teacher import TeacherSettings
 
 # Each format has only added keys and values, so an earlier one is read as it is.
-FORMAT = 3
+FORMAT = 4
 
 _PARTS_OF_SYSTEM = {
     "mat-sed": {"encoder", "encoder_top", "pool", "context", "heads"},
