@@ -104,12 +104,14 @@ def measure(
     parts = {part: recordings.long_recordings(sources, part) for part in ("development", "test")}
     long = {f"{part} {kind}": each for part in parts for kind, each in parts[part].items()}
     clips = recordings.outside_clips(sources)
+    fold = recordings.esc50_clips(sources, _HELD_OUT_FOLD)
     speech = np.concatenate([clip.samples for clip in clips if "speech" in clip.main])
     known = long["development known"] + long["test known"]
     tested = [recording for kind in parts["test"].values() for recording in kind]
 
     checks = {name: (measures.wrong_rows, each) for name, each in long.items()} | {
-        "fold 4": (measures.top_1, recordings.esc50_clips(sources, _HELD_OUT_FOLD)),
+        "fold 4": (measures.top_1, fold),
+        "fold 4, planted": (measures.planted, fold, long["test known"] + long["test rooms"]),
         "outside clips": (measures.top_1, clips),
         "pieces": (measures.pieces, known, speech),
         "noise": (measures.noise_rows,),

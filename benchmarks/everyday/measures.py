@@ -19,6 +19,10 @@ _NOISE_PEAKS = (-70, -55, -40, -25, -12, -1)  # Decibels from full scale.
 # The exponent of frequency by which the amplitude falls.
 _NOISE_SLOPES = {"white": 0, "pink": 0.5, "brown": 1}
 _MOST_MOVE = 0.1  # Seconds.
+_PLANTED_IN_SAMPLES = 15 * RATE
+_PLANTED_AT_SAMPLE = 6 * RATE
+# Decibels from a background's mean power to the loudest tenth of a second of the sound on it.
+_PLANTED_LEVEL = 15
 _CONFIDENCE_BINS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)
 
 
@@ -58,6 +62,25 @@ def top_1(detect: Detect, clips: Sequence[Recording]) -> str:
         f"{right} of {len(clips)} right ({right / len(clips):.1%}), {silent} with no row; "
         f"most missed {dict(missed.most_common(10))}"
     )
+
+
+def planted(detect: Detect, clips: Sequence[Recording], backgrounds: Sequence[Recording]) -> str:
+    """How many clips get a row of their class, when each is added to another recording.
+
+    A model that reports only a recording's main sound would do well on the other measures.
+    """
+    rng = np.random.default_rng(0)
+    found = 0
+    for clip in clips:
+        without_it = [each for each in backgrounds if clip.main.isdisjoint(each.allowed)]
+        background = without_it[rng.integers(len(without_it))].samples
+        samples = np.resize(background / background.std(), _PLANTED_IN_SAMPLES)
+        tenths = np.array_split(clip.samples, 10 * len(clip.samples) // RATE)
+        loudest = max(tenth.std() for tenth in tenths)
+        sound = clip.samples * 10 ** (_PLANTED_LEVEL / 20) / loudest
+        samples[_PLANTED_AT_SAMPLE : _PLANTED_AT_SAMPLE + len(sound)] += sound
+        found += any(event.label in clip.main for event in detect(_at_peak(samples, -6)))
+    return f"{found} of {len(clips)} found ({found / len(clips):.1%})"
 
 
 def pieces(detect: Detect, recordings: Sequence[Recording], speech: Samples) -> str:
