@@ -111,6 +111,16 @@ def test_only_the_student_hears_the_noise_and_only_in_the_taught_streams():
     assert not objective.teacher.training
 
 
+@pytest.mark.parametrize(("streams", "examples"), [(["weak"], [2]), (["synthetic"], [])])
+def test_the_teacher_spends_no_time_on_examples_that_it_does_not_label(streams, examples):
+    objective = objective_of("self-training", consistency=1, consistency_on=streams)
+    heard = []
+    objective.teacher.encoder.register_forward_pre_hook(lambda _, mels: heard.extend(mels))
+    loss = losses_of(objective, mixed_batch())["consistency"]
+    assert [len(mel) for mel in heard] == examples
+    assert (loss > 0) == bool(examples)
+
+
 @pytest.mark.parametrize(("loss", "each"), [("squared", 0.09), ("cross-entropy", math.log(2))])
 def test_a_mean_teacher_also_teaches_onsets_and_offsets(loss, each):
     def scoring(value):

@@ -120,7 +120,7 @@ class Distortion:
     def draw(cls, settings: Noise, batch: int) -> Self:
         return cls(settings, batch, seed=int(torch.randint(2**31, ())))
 
-    def apply(self, mel: Tensor, front_end: FrontEnd, rows: slice = ALL_ROWS) -> Tensor:
+    def apply(self, mel: Tensor, front_end: FrontEnd, rows: slice | Tensor = ALL_ROWS) -> Tensor:
         """`mel` holds these rows of the batch."""
         settings = self.settings
         with torch.random.fork_rng([]):
@@ -135,7 +135,7 @@ class Distortion:
                 mel = self._masked(mel, rows)
         return mel
 
-    def _masked(self, mel: Tensor, rows: slice) -> Tensor:
+    def _masked(self, mel: Tensor, rows: slice | Tensor) -> Tensor:
         _, bands, spectra = mel.shape
         settings = self.settings
         in_bands = random_masks(self.batch, bands, settings.band_masks, _BAND_MASK_SHARE)

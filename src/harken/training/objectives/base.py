@@ -30,7 +30,7 @@ class Prepared(NamedTuple):
     noise: augment.Distortion | None = None
 
 
-def distorting(distortion: augment.Distortion, rows: slice) -> ForwardOptions:
+def distorting(distortion: augment.Distortion, rows: slice | Tensor) -> ForwardOptions:
     return ForwardOptions(distort=functools.partial(distortion.apply, rows=rows))
 
 

@@ -1,13 +1,13 @@
 """Learning to detect from labels, and from the averaged teacher's scores."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from harken.model.description import Description
 from harken.networks.layers.front_ends import FrontEnd
-from harken.networks.trainable import ForwardOptions, Prediction, Trainable
+from harken.networks.trainable import PLAIN, ForwardOptions, Prediction, Trainable
 from harken.training.data.batches import ALL_ROWS, Batch, Targets, send
 from harken.training.objectives.augment import Distortion
 from harken.training.objectives.base import Losses, Prepared, distorting
@@ -32,10 +32,14 @@ class SemiSupervised(Supervised):
     ) -> None:
         super().__init__(network, augmentation, settings, description)
         self.rule = RULES[type(settings)](settings, description)
+        # Unless it runs as in detection, a teacher takes its batch statistics from every example.
+        has_statistics = any(isinstance(each, nn.BatchNorm2d) for each in network.modules())
+        teaches_all = set(STREAMS) <= set(settings.consistency_on)
+        self._hears_all = settings.noise is None and (has_statistics or teaches_all)
 
     @property
     def gathers_statistics(self) -> bool:
-        return self.settings.consistency > 0 and self.settings.noise is None
+        return self.settings.consistency > 0 and self._hears_all
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -59,30 +63,35 @@ class SemiSupervised(Supervised):
         losses = supervised_losses(student, targets, self.settings, rows)
 
         weight = self.settings.consistency_at(step)
-        if weight > 0:
-            options = ForwardOptions(fusion=self.settings.fusion, annotated=annotated)
-            with torch.no_grad():
-                if batch.noise:
-                    teacher = self._on_clean(batch.inputs[rows], taught[rows], student, options)
-                else:
-                    distort = distorting(batch.teacher_distortion, rows).distort
-                    teacher = self.teacher.predict(encoded, options._replace(distort=distort))
-            loss = self.rule.loss(student, teacher, targets, taught, rows)
-            losses["consistency"] = weight * loss
-        return losses
+        if weight == 0:
+            return losses
+        if self._hears_all:
+            teacher = self._teacher_scores(batch, encoded, rows)
+        else:
+            teacher = self._scores_where_taught(batch, taught, student, rows)
+        loss = self.rule.loss(student, teacher, targets, taught, rows)
+        return losses | {"consistency": weight * loss}
 
-    def _on_clean(
-        self, inputs: Tensor, taught: Tensor, student: Prediction, options: ForwardOptions
+    @torch.no_grad()
+    def _teacher_scores(self, batch: Prepared, encoded: Any, rows: slice | Tensor) -> Prediction:
+        options = PLAIN if batch.noise else distorting(batch.teacher_distortion, rows)
+        annotated = batch.targets.annotated[rows]
+        options = options._replace(fusion=self.settings.fusion, annotated=annotated)
+        return self.teacher.predict(encoded, options)
+
+    @torch.no_grad()
+    def _scores_where_taught(
+        self, batch: Prepared, taught: Tensor, student: Prediction, rows: slice
     ) -> Prediction:
         """The teacher's scores. To save time, examples that it does not label get the student's."""
-        assert options.annotated is not None
-        (chosen,) = taught.any(dim=1).nonzero(as_tuple=True)
-        if len(chosen) == 0:
+        (places,) = taught[rows].any(dim=1).nonzero(as_tuple=True)
+        if len(places) == 0:
             return Prediction._make(None if own is None else own.detach() for own in student)
-        options = options._replace(annotated=options.annotated[chosen])
-        teacher = self.teacher.predict(self.teacher.encode_frozen(inputs[chosen]), options)
+        chosen = torch.arange(len(taught))[rows][places.cpu()]
+        encoded = self.teacher.encode_frozen(batch.inputs[chosen])
+        teacher = self._teacher_scores(batch, encoded, chosen)
         return Prediction._make(
-            None if own is None or given is None else own.index_copy(0, chosen, given)
+            None if own is None or given is None else own.index_copy(0, places, given)
             for own, given in zip(student, teacher, strict=True)
         )
 
