@@ -1,7 +1,7 @@
-"""What ten times the audio, files, classes or labels cost, for every command but `train`.
+"""What ten times the audio, files, classes or labels cost, for every command.
 
-The model is a stand-in that takes next to no time. A real network's time grows in step with the
-audio, and would hide whatever grows faster.
+The model is a stand-in that takes next to no time, and `train` takes only a few steps. A real
+network's time grows in step with the audio, and would hide whatever grows faster.
 """
 
 import os
@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+import soundfile
+import torch
 
 from benchmarks.measuring import HARKEN, print_headings, print_row
 from benchmarks.speed import inputs
@@ -72,6 +74,11 @@ COMMANDS = {
     "evaluate --events": "evaluate --reference {labels} --events {labels}",
     "tune": "tune --reference {labels} --model {model} --output {output}",
     "ensemble": "ensemble {model} {model} --reference {labels} --output {output}",
+    "train": (
+        "train --labelled {varied} --marked all --output {output} --encoder none "
+        "--set stages.detection.steps=40"
+    ),
+    "import": "import frame-mn {checkpoint} --output {output} --classes",
     "info": "info {model}",
 }
 # These commands take no more than one of that, or none.
@@ -79,6 +86,7 @@ CANNOT_GROW = {
     "detect": ["labels"],
     "detect -": ["files", "labels"],
     "view": ["files"],
+    "import": ["audio", "files", "labels"],
     "info": ["audio", "files", "labels"],
 }
 
@@ -98,9 +106,11 @@ def compare(work: Path, name: str, grown: str) -> str:
     return f"{after / before:.1f} ({after:.1f} s)"
 
 
-def _processor_seconds(command: str, places: dict[str, Path]) -> float:
+def _processor_seconds(command: str, places: dict) -> float:
     with tempfile.TemporaryDirectory() as folder, places["first"].open("rb") as audio:
         words = [word.format(**places, output=Path(folder, "out")) for word in command.split()]
+        if words[-1] == "--classes":
+            words += places["classes"]
         source = subprocess.Popen("cat", stdin=audio, stdout=subprocess.PIPE)
         pipes = {"stdin": source.stdout, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         with source, subprocess.Popen([*HARKEN, *words], **pipes) as process:
@@ -113,7 +123,7 @@ def _processor_seconds(command: str, places: dict[str, Path]) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _write_set(work: Path, size: Size, all_are_marks: bool) -> dict[str, Path]:
+def _write_set(work: Path, size: Size, all_are_marks: bool) -> dict:
     folder = work / "scaling" / "-".join(map(str, size))
     audio = folder / "audio"
     places = {
@@ -122,6 +132,9 @@ def _write_set(work: Path, size: Size, all_are_marks: bool) -> dict[str, Path]:
         "model": folder / "model",
         "labels": folder / "audio.tsv",
         "marks": folder / "marks.tsv",
+        "varied": folder / "varied.tsv",
+        "checkpoint": folder / "checkpoint.pt",
+        "classes": [f"c{index}" for index in range(size.classes)],
     }
     if places["marks"].exists():
         return places
@@ -130,9 +143,12 @@ def _write_set(work: Path, size: Size, all_are_marks: bool) -> dict[str, Path]:
     for index in range(size.files):
         os.link(inputs.recording(work, size.seconds), audio / f"{index}.wav")
     _write_model(places["model"], size.classes)
+    _write_checkpoint(places["checkpoint"], size.classes)
     rows = list(_label_rows(size))
     marks = rows if all_are_marks else rows[: MARKS_EACH * size.classes]
     write_text(places["labels"], inputs.HEADER + "".join(rows))
+    _write_varied_audio(folder / "varied", size)
+    write_text(places["varied"], inputs.HEADER + "".join(rows))
     write_text(places["marks"], inputs.HEADER + "".join(marks))
     return places
 
@@ -142,6 +158,24 @@ def _label_rows(size: Size) -> Iterator[str]:
     for file in range(size.files):
         for index, onset in enumerate(np.linspace(0.5, size.seconds - 1, size.labels)):
             yield f"{file}.wav\t{onset:.3f}\t{onset + 0.25:.3f}\tc{index % size.classes}\n"
+
+
+def _write_varied_audio(folder: Path, size: Size) -> None:
+    """Noise of changing loudness. `train` would leave the other files out, as they are copies."""
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    frames = size.seconds * TIMING.sample_rate // TIMING.frame
+    for index in range(size.files):
+        levels = 10 ** rng.uniform(-3, -1, (frames, 1))
+        samples = levels * rng.standard_normal((frames, TIMING.frame), np.float32)
+        soundfile.write(folder / f"{index}.wav", samples.ravel(), TIMING.sample_rate)
+
+
+def _write_checkpoint(path: Path, classes: int) -> None:
+    """The smallest published network, with seeded weights and a head for so many classes."""
+    tensors = inputs.seeded.tensors(inputs.CONFORMANCE / "frame-mn10.layout.json")
+    cut = {name: each[:classes] if "_head." in name else each for name, each in tensors.items()}
+    torch.save({name: torch.tensor(each) for name, each in cut.items()}, path)
 
 
 def _write_model(folder: Path, classes: int) -> None:
