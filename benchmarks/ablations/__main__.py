@@ -1,11 +1,10 @@
-"""Both papers' ablations on ESC Scenes.
+"""MAT-SED's ablations on ESC Scenes.
 
     python -m benchmarks.ablations run SCENES WORK [NAME ...]
     python -m benchmarks.ablations report SCENES WORK
 
 `run` resumes, and passes over runs that have a result. Several may run side by side. Each result
-goes to this folder's results/, and its validation scores to WORK. `report` prints the tables and
-draws the plot.
+goes to this folder's results/, and its validation scores to WORK. `report` prints the tables.
 """
 
 import sys

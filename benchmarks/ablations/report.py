@@ -1,13 +1,12 @@
-"""The tables and the plot of docs/ablations.md, from the ablations' results."""
+"""The ESC Scenes tables of docs/ablations.md, from the ablations' results."""
 
 import json
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import harken
-from benchmarks.ablations.variants import ABLATIONS, PLOTTED, RESULTS
+from benchmarks.ablations.variants import ABLATIONS, RESULTS
 from benchmarks.measuring import print_headings, print_row
 from harken.detection.ensemble import fit_weights
 from harken.events import frame_targets
@@ -15,13 +14,11 @@ from harken.labels.sets import read_set
 from harken.postprocess.cleaning import cleaned
 from harken.postprocess.settings import Rule
 
-PLOT = Path(__file__).parents[2] / "docs" / "pre-training.png"
 METRICS = ("psds1", "psds2")
 
 
 def report(scenes: Path, work: Path) -> None:
     print_runs()
-    plot()
     recordings = read_set(scenes / "validation.tsv")
     reference = {recording.name: list(recording.events) for recording in recordings}
     print_filters_and_ensembles(reference, work)
@@ -41,33 +38,16 @@ def print_runs() -> None:
             print_row(f"`{name}`", len(runs), *figures, f"{minutes:.1f}")
 
 
-def plot() -> None:
-    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, title in PLOTTED.items():
-        curves = [run["curve"] for run in results(name)]
-        steps = [step if stage == "detection" else 0 for stage, step, _ in curves[0]]
-        scores = np.array([[score for *_, score in curve] for curve in curves])  # (seeds, steps)
-        axes.plot(steps, scores.mean(axis=0), marker="o", label=title)
-        axes.fill_between(steps, scores.min(axis=0), scores.max(axis=0), alpha=0.2)
-    axes.set(xlabel="Steps of the last stage", ylabel="Validation PSDS1", ylim=(0, None))
-    axes.legend(frameon=False, title="Mean and range of the seeds")
-    axes.grid(alpha=0.25)
-    figure.savefig(PLOT, dpi=110)
-
-
 def print_filters_and_ensembles(reference: dict, work: Path) -> None:
     print_headings("Scores", "PSDS1", "PSDS2")
     first = np.load(work / "mat-sed-0.npz")
     for method, length in (("median", 0.4), ("maximum", 0.4), ("maximum", 3.0)):
         figures = _figures(reference, first, first["values"], Rule(method=method, length=length))
         print_row(f"`mat-sed`, {method} of {length} s", *figures)
-    for name, length in (("mat-sed", 0.4), ("exchanges", 0.32)):
-        members = [np.load(path) for path in sorted(work.glob(f"{name}-?.npz"))]
-        if len(members) > 1:
-            values = _ensembled(members, reference)
-            figures = _figures(reference, members[0], values, Rule(length=length))
-            print_row(f"Ensemble of {len(members)} `{name}`", *figures)
+    members = [np.load(path) for path in sorted(work.glob("mat-sed-?.npz"))]
+    if len(members) > 1:
+        figures = _figures(reference, first, _ensembled(members, reference), Rule(length=0.4))
+        print_row(f"Ensemble of {len(members)} `mat-sed`", *figures)
 
 
 def _spread(values: list[float]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from benchmarks.ablations.variants import ABLATIONS, CRNN, PLOTTED, RESULTS, data_settings
+from benchmarks.ablations.variants import ABLATIONS, MAT_SED, RESULTS, data_settings
 from harken.detection.detector import Detector
 from harken.files import write_text
 from harken.training.launch import launch
@@ -28,7 +28,7 @@ MOST_SEEDS = 3
 
 
 def run(scenes: Path, work: Path, names: Sequence[str]) -> None:
-    logging.disable(logging.WARNING)  # Or most runs would warn that they have no validation set.
+    logging.disable(logging.WARNING)  # Or the runs would warn that they have no validation set.
     work.mkdir(parents=True, exist_ok=True)
     # Seed by seed, so that an unfinished set of runs already compares everything.
     for seed in range(MOST_SEEDS):
@@ -49,9 +49,8 @@ def _run_unless_taken(name: str, seed: int, scenes: Path, work: Path) -> None:
 
 def run_one(name: str, seed: int, scenes: Path, work: Path) -> dict:
     began = time.process_time()
-    ablation = ABLATIONS[name]
-    data = data_settings(scenes, work, strong_only=ablation.recipe == CRNN, curve=name in PLOTTED)
-    recipe = read_recipe(ablation.recipe, data | ablation.changes | {"seed": seed})
+    changes = data_settings(scenes, work) | ABLATIONS[name].changes | {"seed": seed}
+    recipe = read_recipe(MAT_SED, changes)
     record_folder = work / f"{name}-{seed}"
     network, trainer, sets = fit(launch("cpu"), recipe, RunRecord(record_folder))
 
@@ -59,7 +58,7 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> dict:
     trained = trainer.as_trained_in(last_stage, network)
     engine = TorchEngine(trained.as_detector(last_stage.fusion))
     detector = Detector.of(engine, trainer.description)
-    (validation,) = (*sets.validation, *sets.test)
+    (validation,) = sets.test
     scores = validation.unfiltered_scores(detector)
     np.savez(
         work / f"{name}-{seed}.npz",
@@ -71,11 +70,6 @@ def run_one(name: str, seed: int, scenes: Path, work: Path) -> dict:
 
     figures = validation.evaluate(detector, scores, METRICS).figures
     result = {metric: round(figures[metric], 4) for metric in METRICS}
-    result["curve"] = [
-        [entry["stage"], entry["step"], round(entry["validation"]["teacher psds1"], 4)]
-        for entry in trainer.state.history
-        if "teacher psds1" in entry["validation"]
-    ]
     result["processor_seconds"] = round(time.process_time() - began)
     shutil.rmtree(record_folder)
     return result
