@@ -155,3 +155,9 @@ def test_the_paper_recipe_follows_the_printed_text():
     assert (list(heads.trained), heads.fusion) == (["heads"], None)
     for stage in recipe.stages:
         assert stage.rate_factor(1) == stage.rate_factor(stage.steps) == 1
+
+
+@pytest.mark.parametrize("steps", ["1000", 1e3])
+def test_the_schedule_follows_the_steps_however_they_are_written(steps):
+    (stage,) = read_recipe("quick", {"stages.detection.steps": steps}).stages
+    assert (stage.steps, stage.warm_up, stage.decay_from) == (1000, 20, 200)

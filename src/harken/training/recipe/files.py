@@ -13,7 +13,7 @@ from harken.labels.text import read_text
 from harken.settings import explain
 from harken.training.recipe.objectives import OBJECTIVES
 from harken.training.recipe.settings import FORMAT, Recipe
-from harken.training.recipe.stages import scale_schedule
+from harken.training.recipe.stages import as_steps, scale_schedule
 
 RECIPES = Path(__file__).parent / "builtin"
 
@@ -185,9 +185,10 @@ def _last_keys(table: Table) -> Iterator[str]:
 
 def _fit_schedule(stage: Table, changed: Table) -> None:
     """With another number of steps, the warm-up, the decay and the ramp keep their shares."""
-    counts = (stage.get("steps"), changed.get("steps"))
-    if all(isinstance(count, int) and count > 0 for count in counts):
-        scale_schedule(stage, changed["steps"] / stage["steps"])
+    before = as_steps(stage.get("steps"))
+    after = as_steps(changed.get("steps"))
+    if before and after:
+        scale_schedule(stage, after / before)
 
 
 def _fit_objective(stage: Table, changed: Table) -> None:

@@ -1,10 +1,17 @@
 """The `[stages.NAME]` tables of a recipe."""
 
 import math
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from harken.networks.settings import Fusion
 from harken.settings import Settings
@@ -102,12 +109,21 @@ class Stage(Settings):
 def scale_schedule(stage: dict[str, Any], factor: float) -> None:
     """Multiply the settings of a stage's table that count steps, but for `steps` itself."""
     for table, key in _schedule(stage):
-        # Rounded first, or an error in the last digit would add a step.
-        table[key] = math.ceil(round(table[key] * factor, 6))
+        if steps := as_steps(table.get(key)):
+            # Rounded first, or an error in the last digit would add a step.
+            table[key] = math.ceil(round(steps * factor, 6))
 
 
-def _schedule(stage: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+def as_steps(value: object) -> int | None:
+    """A count as a stage would read it, such as 800, 800.0 or "800". None if it would not."""
+    try:
+        return TypeAdapter(NonNegativeInt).validate_python(value)
+    except ValidationError:
+        return None
+
+
+def _schedule(stage: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     places = [(stage, key) for key in ("warm_up", "decay_from", "validate_every")]
     if isinstance(stage.get("objective"), dict):
         places.append((stage["objective"], "ramp_steps"))
-    return ((table, key) for table, key in places if isinstance(table.get(key), int))
+    return places
