@@ -108,7 +108,10 @@ class Stage(Settings):
 
 def scale_schedule(stage: dict[str, Any], factor: float) -> None:
     """Multiply the settings of a stage's table that count steps, but for `steps` itself."""
-    for table, key in _schedule(stage):
+    places = [(stage, key) for key in ("warm_up", "decay_from", "validate_every")]
+    if isinstance(stage.get("objective"), dict):
+        places.append((stage["objective"], "ramp_steps"))
+    for table, key in places:
         if steps := as_steps(table.get(key)):
             # Rounded first, or an error in the last digit would add a step.
             table[key] = math.ceil(round(steps * factor, 6))
@@ -120,10 +123,3 @@ def as_steps(value: object) -> int | None:
         return TypeAdapter(NonNegativeInt).validate_python(value)
     except ValidationError:
         return None
-
-
-def _schedule(stage: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
-    places = [(stage, key) for key in ("warm_up", "decay_from", "validate_every")]
-    if isinstance(stage.get("objective"), dict):
-        places.append((stage["objective"], "ramp_steps"))
-    return places
